@@ -1,0 +1,27 @@
+"""Replay GPU traces through scheduler and MSHR models, and diff them against hardware.
+
+The names in `__all__` are the public API. Each loads on first use, so that the command starts fast.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "InputError": "errors",
+    "ReplayError": "errors",
+    "Results": "results",
+    "TracekitWarning": "errors",
+    "read_results": "results",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tracekit' has no attribute {name!r}")
+    return getattr(import_module(f"tracekit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,56 @@
+"""The `tracekit` command. Each command lives in the module of its name and imports its work lazily."""
+
+import pkgutil
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tracekit.errors import InputError, ReplayError, TracekitWarning
+
+BAD_INPUT, REPLAY_FAILED, INTERRUPTED = 2, 3, 130
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"warning: {message}", err=True)
+
+
+class Commands(click.Group):
+    """Finds the commands, and turns their errors into one message and an exit status."""
+
+    def _modules(self) -> dict[str, str]:
+        names = (module.name for module in pkgutil.iter_modules(__path__))
+        return {name.rstrip("_"): name for name in names if not name.startswith("_")}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = self._modules().get(cmd_name)
+        return import_module(f"{__name__}.{module}").command if module else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", TracekitWarning)
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except (InputError, ReplayError) as error:
+            click.echo(f"error: {error}", err=True)
+            sys.exit(BAD_INPUT if isinstance(error, InputError) else REPLAY_FAILED)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gpu-tracekit", prog_name="tracekit")
+def main() -> None:
+    """Replay GPU traces through scheduler and MSHR models, and diff them against hardware.
+
+    \b
+    Example:
+      tracekit demo
+    """

@@ -1,0 +1,29 @@
+"""The errors and warnings that users meet."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A file, option or parameter is wrong. The command exits with status 2."""
+
+
+class ReplayError(Exception):
+    """The replay itself failed: a deadlock, or an error in a plug-in. The command exits with status 3."""
+
+
+class TracekitWarning(UserWarning):
+    """The work went on, but the result needs a caveat."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, TracekitWarning, stacklevel=2)
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name, names, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(names) or 'none'}"
+    return InputError(f"unknown {what} {name!r}; {hint}")

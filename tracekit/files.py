@@ -1,0 +1,118 @@
+"""Output that appears whole or not at all, and the envelope shared by tracekit's Arrow files."""
+
+from __future__ import annotations
+
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from tracekit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+KIND_KEY = b"tracekit.kind"
+VERSION_KEY = b"tracekit.version"
+CHECKSUM_KEY = b"tracekit.crc32"
+ARROW_MAGIC = b"ARROW1"
+
+
+@contextmanager
+def atomic_output(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block ends without error."""
+    target = Path(path)
+    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}-{target.name}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def stamped(schema: pa.Schema, kind: str, version: int) -> pa.Schema:
+    """`schema`, marked with what the file holds and its format version."""
+    return schema.with_metadata({KIND_KEY: kind, VERSION_KEY: str(version)})
+
+
+def _checksum(batch: pa.RecordBatch) -> bytes:
+    return str(zlib.crc32(batch.serialize())).encode()
+
+
+class ArrowWriter:
+    """Writes zstd record batches, each with a checksum: Arrow alone does not notice a flipped byte."""
+
+    def __init__(self, writer: pa.ipc.RecordBatchFileWriter) -> None:
+        self._writer = writer
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        # A reader's view of a batch can differ from ours in padding, so checksum that view.
+        as_read = pa.ipc.read_record_batch(batch.serialize(), batch.schema)
+        self._writer.write_batch(as_read, custom_metadata={CHECKSUM_KEY: _checksum(as_read)})
+
+
+@contextmanager
+def write_arrow(path: PathLike, schema: pa.Schema) -> Iterator[ArrowWriter]:
+    """Write a file of a `stamped` schema, whole or not at all."""
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with atomic_output(path) as scratch, pa.ipc.new_file(str(scratch), schema, options=options) as writer:
+        yield ArrowWriter(writer)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
+
+
+def arrow_kind(path: PathLike) -> str | None:
+    """What a tracekit Arrow file holds (`trace`, `results`, `measurements`); None for any other file."""
+    try:
+        with open(path, "rb") as file:
+            if file.read(len(ARROW_MAGIC)) != ARROW_MAGIC:
+                return None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    with _reading(path):
+        metadata = pa.ipc.open_file(str(path)).schema.metadata or {}
+        return metadata.get(KIND_KEY, b"").decode() or None
+
+
+class ArrowReader:
+    """Reads the batches of a file that must have the given `stamped` schema."""
+
+    def __init__(self, path: PathLike, schema: pa.Schema) -> None:
+        self.path = path
+        wanted, found = schema.metadata[KIND_KEY].decode(), arrow_kind(path)
+        if found != wanted:
+            holds = f"it holds {found}" if found else "it is not an Arrow file written by tracekit"
+            raise InputError(f"{path}: expected a {wanted} file, but {holds}")
+        with _reading(path):
+            self._reader = pa.ipc.open_file(str(path))
+            version = int(self._reader.schema.metadata.get(VERSION_KEY, b""))
+            if version > int(schema.metadata[VERSION_KEY]):
+                raise InputError(f"{path}: format version {version} is newer than this tracekit; upgrade it")
+            if not self._reader.schema.equals(schema):
+                raise ValueError(f"its columns are not those of a {wanted} file")
+
+    def __len__(self) -> int:
+        return int(self._reader.num_record_batches)
+
+    def batch(self, index: int) -> pa.RecordBatch:
+        with _reading(self.path):
+            batch, metadata = self._reader.get_batch_with_custom_metadata(index)
+            batch.validate(full=True)
+            if metadata is None or metadata.get(CHECKSUM_KEY) != _checksum(batch):
+                raise ValueError(f"batch {index} fails its checksum")
+        return batch
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches(map(self.batch, range(len(self))), self._reader.schema)

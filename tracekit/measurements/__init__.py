@@ -1,0 +1,1 @@
+"""What hardware said: profiler exports and tables."""

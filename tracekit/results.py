@@ -1,0 +1,138 @@
+"""What a replay found, and its Arrow file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from tracekit.files import ArrowReader, PathLike, stamped, write_arrow
+from tracekit.metrics import METRICS
+
+# Every cycle of every resident warp is charged to one of these.
+CAUSES = {
+    "issued": "the warp issued an instruction",
+    "not_selected": "the warp was ready, but the scheduler chose another or held it back",
+    "dependency": "waiting for an arithmetic result, or for the issue interval or a branch",
+    "shared_memory": "waiting for shared memory, a constant or another short queue",
+    "memory": "waiting for global or local memory",
+    "mshr_full": "the MSHR model had no room for its load",
+    "memory_queue": "the load/store unit or the path to L2 was backed up",
+    "unit_busy": "its arithmetic unit or register bank was busy",
+    "barrier": "waiting for the rest of its block",
+    "fetch": "waiting for its instruction",
+}
+
+
+def _records(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct(list(fields.items())))
+
+
+_TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
+_PAIRS = _records(key=_TEXT, value=_TEXT)
+_FRACTIONAL_UNITS = ("s", "J", "fraction")
+
+_SCALARS = {
+    "launch": _COUNT,
+    "name": _TEXT,
+    "source": _TEXT,
+    "origin": _TEXT,
+    "gpu": _TEXT,
+    "device": _TEXT,
+    "compute_capability": _TEXT,
+    "scheduler": _TEXT,
+    "mshr": _TEXT,
+    "caches": _TEXT,
+    "blocks": _COUNT,
+    "threads_per_block": _COUNT,
+    **{name: _REAL if metric.unit in _FRACTIONAL_UNITS else _COUNT for name, metric in METRICS.items()},
+    "ipc": _REAL,
+    "blocks_per_sm": _COUNT,
+    "occupancy": _REAL,
+    "occupancy_limit": _TEXT,
+    "mshr_mean_entries": _REAL,
+    "mshr_peak_entries": _COUNT,
+    "unmodelled_instructions": _COUNT,
+    "simulated_share": _REAL,
+}
+_NESTED = {
+    "parameters": _PAIRS,
+    "settings": _PAIRS,
+    "stalls": _records(cause=_TEXT, warp_cycles=_COUNT),
+    "counters": _records(counter=_TEXT, value=_REAL),
+    "instructions": _records(
+        function=_COUNT, pc=_COUNT, line=_COUNT, text=_TEXT, executed=_COUNT, **dict.fromkeys(CAUSES, _COUNT)
+    ),
+    "activity": _records(cycle=_COUNT, ipc=_REAL, mshr_entries=_REAL, dram_bytes_per_s=_REAL),
+    "timeline": _records(
+        slot=_COUNT, block=_COUNT, warp=_COUNT, start=_COUNT, end=_COUNT, cause=_TEXT, pc=_COUNT
+    ),
+}
+SCHEMA = stamped(pa.schema(list((_SCALARS | _NESTED).items())), "results", 1)
+
+
+@dataclass(frozen=True)
+class Results:
+    """One replay. Each property is a polars frame whose `launch` column names the kernel."""
+
+    _table: pa.Table
+
+    @classmethod
+    def _from_rows(cls, rows: list[dict[str, Any]]) -> Results:
+        return cls(pa.Table.from_pylist(rows, SCHEMA))
+
+    def _unnested(self, column: str) -> pl.DataFrame:
+        frame = pl.DataFrame(self._table.select(["launch", column]))
+        return frame.filter(pl.col(column).list.len() > 0).explode(column).unnest(column)
+
+    @property
+    def kernels(self) -> pl.DataFrame:
+        """One row a kernel, in launch order."""
+        return pl.DataFrame(self._table.select(list(_SCALARS)))
+
+    @property
+    def parameters(self) -> pl.DataFrame:
+        """The generator's parameters, for generated kernels."""
+        return self._unnested("parameters")
+
+    @property
+    def settings(self) -> pl.DataFrame:
+        """The GPU and model parameters that the replay overrode."""
+        return self._unnested("settings")
+
+    @property
+    def stalls(self) -> pl.DataFrame:
+        """Warp cycles by cause."""
+        return self._unnested("stalls")
+
+    @property
+    def counters(self) -> pl.DataFrame:
+        """Further event counts, among them the plug-ins' own."""
+        return self._unnested("counters")
+
+    @property
+    def instructions(self) -> pl.DataFrame:
+        """The program, with each instruction's executions and its warp cycles by cause."""
+        return self._unnested("instructions")
+
+    @property
+    def activity(self) -> pl.DataFrame:
+        """IPC and MSHR entries per SM, and DRAM traffic, over the interval that ends at `cycle`."""
+        return self._unnested("activity")
+
+    @property
+    def timeline(self) -> pl.DataFrame:
+        """What each warp of the first SM was doing, if the replay recorded it."""
+        return self._unnested("timeline")
+
+    def write(self, path: PathLike) -> None:
+        with write_arrow(path, SCHEMA) as writer:
+            for batch in self._table.to_batches(max_chunksize=256):
+                writer.write(batch)
+
+
+def read_results(path: PathLike) -> Results:
+    """Open a file written by `replay -o` or `Results.write`."""
+    return Results(ArrowReader(path, SCHEMA).table())

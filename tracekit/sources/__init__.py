@@ -1,0 +1,1 @@
+"""What makes traces: importers, capture and generators."""

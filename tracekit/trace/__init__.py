@@ -1,0 +1,1 @@
+"""The trace format: its model, file, checks and opcode classes."""
