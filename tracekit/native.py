@@ -1,0 +1,93 @@
+"""How tracekit uses Numba: typed records, inlined helpers, cached entry points and bit intrinsics."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+Byte = Annotated[int, "u1"]
+Int32 = Annotated[int, "i4"]
+
+# `_nrt=False` turns reference counting off, which doubles the speed; such code cannot allocate arrays.
+_FAST: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class Array(Protocol[T]):
+    """An array as compiled code sees it. In a record, `Annotated[Array[T], n]` is `n` items inline."""
+
+    def __getitem__(self, index: int) -> T: ...
+    def __setitem__(self, index: int, value: T) -> None: ...
+    def __len__(self) -> int: ...
+
+
+def _field_dtype(hint: Any) -> np.dtype[Any]:
+    if get_origin(hint) is Annotated:
+        inner, detail = get_args(hint)
+        if isinstance(detail, str):
+            return np.dtype(detail)
+        return np.dtype((_field_dtype(get_args(inner)[0]), (detail,)))
+    return np.dtype({int: "i8", float: "f8", bool: "?"}[hint]) if hint in (int, float, bool) else layout(hint)
+
+
+@cache
+def layout(record: type) -> np.dtype[np.void]:
+    """The NumPy layout of an annotated class. The class itself only serves the type checker."""
+    hints = get_type_hints(record, include_extras=True)
+    return np.dtype([(name, _field_dtype(hint)) for name, hint in hints.items()], align=True)
+
+
+def records(record: type, count: int) -> Any:
+    return np.zeros(count, layout(record))
+
+
+def inline(function: F) -> F:
+    """Compile a helper into its callers. It cannot be called from Python."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_FAST)(function))
+
+
+@cache
+def source_digest(*folders: str) -> str:
+    """A hash of this file and of the Python files in the given folders of the package."""
+    package = Path(__file__).parent
+    files = [Path(__file__)] + [file for name in folders for file in sorted((package / name).rglob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+def cached(function: F, folders: tuple[str, ...], **options: Any) -> F:
+    """Compile `function` once for each state of `folders`: Numba alone misses edits to its callees."""
+    function.__qualname__ += f"_{source_digest(*folders)}"
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the install nor the home folder is writable
+        return cast(F, numba.njit(**options)(function))
+
+
+def entry_point(*folders: str) -> Callable[[F], F]:
+    """Decorate a function that Python calls, and whose helpers are `inline` functions in `folders`."""
+    return lambda function: cached(function, folders, nogil=True, **_FAST)
+
+
+@intrinsic
+def _lowest_bit(context: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def _count_bits(context: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+lowest_bit = cast(Callable[[int], int], _lowest_bit)
+count_bits = cast(Callable[[int], int], _count_bits)
