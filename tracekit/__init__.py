@@ -11,7 +11,9 @@ _HOMES = {
     "ReplayError": "errors",
     "Results": "results",
     "TracekitWarning": "errors",
+    "read_measurements": "measurements",
     "read_results": "results",
+    "write_measurements": "measurements",
 }
 
 __all__ = sorted(_HOMES)

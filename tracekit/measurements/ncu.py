@@ -1,0 +1,94 @@
+"""Nsight Compute's CSV: the details and raw pages, by launch or as a summary by kernel."""
+
+from tracekit.measurements.records import Cell, Record, Style, capability, device_name, dimensions, whole
+from tracekit.measurements.sheet import Row, Sheet, column_key
+
+STYLE = Style(profiler=True, two_decimals=True)
+_LAUNCH_COLUMNS = frozenset(
+    ["id", "process_id", "process_name", "host_name", "kernel_name", "kernel_time", "context", "stream", "block_size", "grid_size", "device", "cc", "invocations", "thread_id", "function_name", "mangled_name", "demangled_name"]
+)
+
+
+def is_header(keys: set[str]) -> bool:
+    return "kernel_name" in keys and (
+        "process_id" in keys or "metric_unit" in keys or any("__" in key for key in keys)
+    )
+
+
+def _record(sheet: Sheet, row: Row) -> Record:
+    where = f"{sheet.source}:{row.line}"
+    sizes = {
+        size: dimensions(sheet.get(row, f"{size}_size").strip("()").split(","), where)
+        for size in ("grid", "block")
+    }
+    return Record(
+        {
+            "line": row.line,
+            "launch": whole(sheet.get(row, "id"), "ID", where),
+            "name": sheet.get(row, "kernel_name"),
+            "invocations": whole(sheet.get(row, "invocations"), "Invocations", where),
+            "device": device_name(sheet.get(row, "device")),
+            "compute_capability": capability(sheet.get(row, "cc")),
+            **sizes,
+        }
+    )
+
+
+def _details(sheet: Sheet) -> list[Record]:
+    value = next((key for key in ("metric_value", "average") if sheet.has(key)), None)
+    if value is None:
+        raise sheet.error(sheet.line, "the header has 'Metric Name' but no 'Metric Value' or 'Average'")
+    identity = [place for place, key in enumerate(sheet.keys) if key in _LAUNCH_COLUMNS]
+    records: dict[tuple[str, ...], Record] = {}
+    # Only the rows that hold advice fill the last columns.
+    advice = sheet.keys.index("rule_name") if sheet.has("rule_name") else None
+    for row in sheet.rows(needed=advice):
+        if metric := sheet.get(row, "metric_name"):
+            launch = tuple(row.cells[place] for place in identity)
+            if launch not in records:
+                records[launch] = _record(sheet, row)
+            cell = Cell(row.line, metric, sheet.get(row, value), sheet.get(row, "metric_unit"))
+            records[launch].cells.append(cell)
+    return list(records.values())
+
+
+def _raw(sheet: Sheet) -> list[Record]:
+    units = [""] * len(sheet.headers)
+    records = []
+    for row in sheet.rows():
+        if not sheet.get(row, "kernel_name"):
+            units = units if records else row.cells
+            continue
+        records.append(_record(sheet, row))
+        records[-1].cells = [
+            Cell(row.line, header, text, unit)
+            for header, key, text, unit in zip(sheet.headers, sheet.keys, row.cells, units, strict=True)
+            if key and key not in _LAUNCH_COLUMNS
+        ]
+    return records
+
+
+def _add_attributes(record: Record, where: str) -> None:
+    """The raw page names the card among its metrics; older versions give the launch's shape only there."""
+    texts = {column_key(cell.metric): cell.text for cell in record.cells}
+    version = (texts.get(f"device__attribute_compute_capability_{part}", "") for part in ("major", "minor"))
+    found = {
+        "device": texts.get("device__attribute_display_name"),
+        "compute_capability": capability(".".join(version)),
+        **{
+            size: dimensions([texts.get(f"launch__{size}_dim_{axis}", "") for axis in "xyz"], where)
+            for size in ("grid", "block")
+        },
+    }
+    record.context |= {key: value for key, value in found.items() if not record.context[key]}
+
+
+def read(sheets: list[Sheet]) -> list[Record]:
+    """Each sheet is one run: several are reports appended to one file."""
+    records = []
+    for repeat, sheet in enumerate(sheets):
+        for record in _details(sheet) if sheet.has("metric_name") else _raw(sheet):
+            _add_attributes(record, f"{sheet.source}:{record.context['line']}")
+            record.context["repeat"] = repeat
+            records.append(record)
+    return records

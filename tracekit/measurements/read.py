@@ -1,0 +1,118 @@
+"""Any measurement file, to one tidy frame."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+
+import polars as pl
+
+from tracekit.errors import InputError, unknown
+from tracekit.files import PathLike, arrow_kind
+from tracekit.measurements import ncu, nvprof, table
+from tracekit.measurements.records import Style, to_frame
+from tracekit.measurements.schema import conformed, read_stored
+from tracekit.measurements.selection import matching, parameter_keys, with_constants
+from tracekit.measurements.sheet import Sheet, column_key, is_log, read_lines, split_header
+
+Measurements = PathLike | pl.DataFrame
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+_MAYBE_HEADER = re.compile(r"kernel\s+name|invocations|grid\s+x|time\(%\)|context", re.IGNORECASE)
+_NEXT_REPORT = re.compile(r"result:|calls:", re.IGNORECASE)
+
+
+def _profiler_sheets(source: str, lines: list[str]) -> dict[ModuleType, list[Sheet]]:
+    """The tables that each profiler printed. One ends at the next header, or where nvprof starts a report."""
+    sheets: dict[ModuleType, list[Sheet]] = {}
+    body: list[str] = []
+    is_api_report = False
+    for number, line in enumerate(lines, 1):
+        if is_log(line):
+            if _NEXT_REPORT.search(line):
+                body, is_api_report = [], "api calls" in line.lower()
+        elif _MAYBE_HEADER.search(line):
+            separator, headers = split_header(line)
+            keys = set(map(column_key, headers))
+            if reader := next((reader for reader in (ncu, nvprof) if reader.is_header(keys)), None):
+                body = []
+                if not is_api_report:
+                    sheets.setdefault(reader, []).append(Sheet(source, number, separator, headers, body))
+                continue
+        body.append(line)
+    return sheets
+
+
+def _read_text(source: str, renames: dict[str, str], mark: str | None) -> tuple[pl.DataFrame, set[str]]:
+    """A file's measurements, and the names in it that can be renamed."""
+    lines = read_lines(source)
+    found = _profiler_sheets(source, lines)
+    if len(found) > 1:
+        raise InputError(f"{source}: holds both Nsight Compute and nvprof output; split it")
+    if found:
+        [(reader, sheets)] = found.items()
+        records, style = reader.read(sheets), reader.STYLE
+        frame = to_frame(source, records, style._replace(separator=sheets[0].separator), mark)
+        return _renamed(frame, renames)
+    sheet = table.find(source, lines, renames)
+    return to_frame(source, table.read(sheet, renames), Style(separator=sheet.separator), mark), set(
+        sheet.keys
+    )
+
+
+def _renamed(frame: pl.DataFrame, renames: dict[str, str]) -> tuple[pl.DataFrame, set[str]]:
+    """Rename the metrics and parameters of a profiler's export or a stored file."""
+    metrics = {name: column_key(name) for name in frame["metric"].unique()}
+    new_metrics = {name: renames[key] for name, key in metrics.items() if key in renames}
+    new_keys = {key: column_key(name) for key, name in renames.items()}
+    names = {*metrics.values(), *parameter_keys(frame)}
+    if not renames:
+        return frame, names
+    key = pl.element().struct.field("key").replace(new_keys)
+    pairs = pl.struct(key, pl.element().struct.field("value")).filter(key != "")
+    # A counter that the user chose for a metric takes the place of the usual one.
+    frame = frame.filter(~pl.col("metric").is_in(list(set(new_metrics.values()) - set(new_metrics))))
+    frame = frame.with_columns(pl.col("metric").replace(new_metrics), pl.col("parameters").list.eval(pairs))
+    return frame.filter(pl.col("metric") != ""), names
+
+
+def read_measurements(
+    paths: Measurements | Iterable[Measurements],
+    *,
+    columns: Mapping[str, str] | None = None,
+    constants: Mapping[str, object] | None = None,
+    where: str | Iterable[str] = (),
+    decimal: str | None = None,
+) -> pl.DataFrame:
+    """Read profiler exports, tables and stored measurements: one row a value, in base units.
+
+    `columns` renames columns (to "" to leave one out), `constants` adds what a table leaves unsaid, and
+    `where` keeps the rows that meet conditions such as "n>=1000". `decimal` is "point" or "comma", for a
+    file whose numbers leave it open. Each further file counts as further repeats.
+    """
+    if decimal not in (None, *DECIMAL_MARKS):
+        raise unknown("decimal mark", str(decimal), DECIMAL_MARKS)
+    renames = {column_key(old): new.strip() for old, new in (columns or {}).items()}
+    frames, names, repeats = [], set[str](), 0
+    for path in [paths] if isinstance(paths, str | os.PathLike | pl.DataFrame) else paths:
+        if isinstance(path, pl.DataFrame):
+            frame, own_names = _renamed(conformed(path), renames)
+        elif arrow_kind(path):
+            frame, own_names = _renamed(read_stored(path), renames)
+        else:
+            frame, own_names = _read_text(os.fspath(path), renames, DECIMAL_MARKS.get(decimal or ""))
+        if frame.is_empty():
+            raise InputError(
+                f"{'a frame' if isinstance(path, pl.DataFrame) else path}: holds no measured values"
+            )
+        frames.append(frame.with_columns(pl.col("repeat").fill_null(0) + repeats))
+        repeats = frames[-1].select(pl.col("repeat").max()).item() + 1
+        names |= own_names
+    if not frames:
+        raise InputError("no measurement files were given")
+    for old in renames:
+        if old not in names:
+            raise unknown("column", old, names)
+    frame = with_constants(pl.concat(frames), constants or {})
+    for condition in [where] if isinstance(where, str) else where:
+        frame = matching(frame, condition, renames)
+    return frame

@@ -1,0 +1,151 @@
+"""What the readers give (cells of text) and how that becomes numbers in base units."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from tracekit.errors import InputError
+from tracekit.measurements import counters
+from tracekit.measurements.numbers import MISSING, decimal_mark, readings, split_unit
+from tracekit.measurements.schema import tidy
+from tracekit.measurements.units import is_unit, unit
+from tracekit.metrics import METRICS
+
+
+class Cell(NamedTuple):
+    line: int
+    metric: str
+    text: str
+    unit: str = ""
+
+
+@dataclass
+class Record:
+    """One launch, or one row of a table. `context` holds columns of the schema."""
+
+    context: dict[str, Any]
+    cells: list[Cell] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+class Style(NamedTuple):
+    """How a kind of file writes its values."""
+
+    profiler: bool = False  # its metrics have a profiler's names, and some are words
+    binary_sizes: bool = False
+    two_decimals: bool = False  # so a mark before exactly three digits parts thousands
+    separator: str = ","
+
+
+def whole(text: str, what: str, where: str) -> int | None:
+    """A count, or None for an empty cell."""
+    if not text:
+        return None
+    counts = [value for value in readings(text).values() if value.is_integer() and 0 <= value < 2**53]
+    if not counts:
+        raise InputError(f"{where}: {what} is {text[:40]!r}, not a whole number")
+    return int(max(counts))
+
+
+def dimensions(texts: list[str], where: str) -> list[int | None] | None:
+    return [whole(text.strip(), "a grid or block size", where) for text in texts] if all(texts) else None
+
+
+def device_name(text: str) -> str | None:
+    """A card's name without nvprof's index. Nsight Compute gives the index alone."""
+    return None if text.isdigit() else re.sub(r" \(\d+\)$", "", text) or None
+
+
+def capability(text: str) -> str | None:
+    found = re.fullmatch(r"(\d{1,2})(?:[.,](\d)0*)?", text)
+    return f"{found[1]}.{found[2] or 0}" if found else None
+
+
+class _Converter:
+    def __init__(self, source: str, style: Style, mark: str | None) -> None:
+        self.source, self.style, self.mark = source, style, mark
+
+    def _settle(self, number: str, scaled: bool) -> str | None:
+        """The decimal mark for 1.234 or 1,234 in a file with nothing plainer, if its kind settles it."""
+        if self.style.two_decimals:
+            return None if scaled else "," if "." in number else "."
+        return "." if self.style.separator == "," and "." in number else None
+
+    def value(self, cell: Cell) -> tuple[float, str] | None:
+        if cell.text.lower() in MISSING:
+            return None
+        where = f"{self.source}:{cell.line}"
+        number, own_unit = split_unit(cell.text)
+        if self.style.profiler and own_unit.startswith("("):  # the instances behind a total
+            own_unit = ""
+        base, scale = unit(own_unit or cell.unit, self.style.binary_sizes)
+        values = readings(number) if not own_unit or is_unit(own_unit) else {}
+        if not values and self.style.profiler and not counters.is_mapped(cell.metric):
+            return None
+        if len(set(values.values())) > 1 and not self.mark:
+            mark = self._settle(number, scale not in (1, 1e-9))
+            if mark is None:
+                raise InputError(
+                    f"{where}: {cell.text!r} could be {values['.']:g} or {values[',']:g}; "
+                    "say which with --decimal point or --decimal comma"
+                )
+        else:
+            mark = self.mark or "."
+        value = values.get(mark, math.nan) * scale
+        if not math.isfinite(value):
+            kind = f"a number with {mark!r} as its decimal mark" if values else "a number"
+            raise InputError(f"{where}: {cell.metric} is {cell.text[:40]!r}, not {kind}")
+        # Rounding drops the noise that scaling adds: 16,000 ns is exactly 1.6e-05 s.
+        return (value if scale == 1 else float(f"{value:.15g}")), base
+
+    def label(self, text: str) -> str:
+        """A parameter's value, with a number such as 1,024 written plainly."""
+        values = readings(text) if split_unit(text) == (text, "") else {}
+        value = values.get(self.mark) if self.mark else max(values.values(), default=None)
+        is_plain = re.fullmatch(r"[\d.]+", text) and self.mark != ","
+        return text if value is None or is_plain else f"{value:.15g}"
+
+
+def _checked(metric: str, value: float, base: str, where: str) -> tuple[float, str]:
+    """A metric that a replay also gives must be in that metric's unit."""
+    if metric not in METRICS:
+        return value, base
+    wanted = METRICS[metric].unit
+    if not base and wanted in ("s", "J"):
+        raise InputError(
+            f"{where}: {metric} has no unit; put one in the header, as in 'time (ms)', "
+            "or use --column HEADER=time_ms"
+        )
+    if base not in ("", wanted):
+        raise InputError(f"{where}: {metric} cannot be measured in {base!r}")
+    if value < 0 or (wanted == "fraction" and value > 1.5):
+        raise InputError(f"{where}: {metric} cannot be {value:g}; check the value and its unit")
+    return value, wanted
+
+
+def to_frame(source: str, records: list[Record], style: Style, mark: str | None) -> pl.DataFrame:
+    numbers = ((cell.line, split_unit(cell.text)[0]) for record in records for cell in record.cells)
+    converter = _Converter(source, style, mark or decimal_mark(numbers, source))
+    converted = []
+    for record in records:
+        values: dict[str, tuple[float, str]] = {}
+        for cell in record.cells:
+            if value := converter.value(cell):
+                # Sections of one report reuse a label for a rate and for a percentage.
+                clashes = values.get(cell.metric, value)[1] != value[1]
+                values.setdefault(f"{cell.metric} ({value[1]})" if clashes else cell.metric, value)
+        context = {"source": source, **record.context}
+        if style.profiler:
+            context |= counters.clocks(values)
+            values = counters.renamed(values)
+        where = f"{source}:{context['line']}"
+        context["parameters"] = [
+            {"key": key, "value": converter.label(text)} for key, text in record.labels.items() if text
+        ]
+        converted.append((context, {name: _checked(name, *value, where) for name, value in values.items()}))
+    return tidy(converted)

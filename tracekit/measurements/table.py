@@ -1,0 +1,115 @@
+"""Plain tables: a row for each kernel or generator case, a column for each metric or parameter."""
+
+from itertools import islice
+from typing import Any
+
+from tracekit.errors import InputError
+from tracekit.measurements.headers import Column, classify
+from tracekit.measurements.numbers import MISSING, split_unit
+from tracekit.measurements.records import Cell, Record, capability, device_name, whole
+from tracekit.measurements.sheet import Row, Sheet, column_key, is_log, split_header, split_line
+from tracekit.measurements.units import is_unit
+
+MAX_LINES_BEFORE_HEADER = 1000
+_TOTALS = {"total", "totals", "sum", "grand total"}
+
+
+def _is_long(keys: list[str]) -> bool:
+    """Whether each row holds one metric, as in a CSV file of tracekit's own frame."""
+    return {"metric", "value"} <= set(keys)
+
+
+def find(source: str, lines: list[str], renames: dict[str, str]) -> Sheet:
+    """The first header that names a metric and has a number under it. A title can look much like one."""
+    doubtful = []
+    for index, line in enumerate(lines[:MAX_LINES_BEFORE_HEADER]):
+        separator, headers = split_header(line)
+        places = [at for at, header in enumerate(headers) if classify(header, renames).role == "metric"]
+        if is_log(line) or not (places or _is_long([column_key(header) for header in headers])):
+            continue
+        sheet = Sheet(source, index + 1, separator, headers, lines[index + 1 :])
+        below = (cells for text in islice(sheet.body, 100) if any(cells := split_line(text, separator)))
+        first = next(below, [])
+        if not places or any(split_unit(first[at])[0] for at in places if at < len(first)):
+            return sheet
+        doubtful.append(sheet)
+    if doubtful:
+        return max(doubtful, key=lambda sheet: sum(map(bool, sheet.headers)))
+    raise InputError(
+        f"{source}: found no Nsight Compute or nvprof CSV header, and no column of measurements such as "
+        "'cycles' or 'time (ms)'; name one with --column HEADER=time_ms"
+    )
+
+
+def _columns(sheet: Sheet, renames: dict[str, str]) -> list[Column]:
+    columns = [classify(header, renames) for header in sheet.headers]
+    seen: dict[tuple[str, int | None], str] = {}
+    numbered = {column.name for column in columns if column.repeat is not None}
+    for place, (header, column) in enumerate(zip(sheet.headers, columns, strict=True)):
+        if column.role == "metric" and column.repeat is None and column.name in numbered:
+            columns[place] = column._replace(name=f"{column_key(header)} of runs")  # their mean, say
+        elif column.role != "ignored":
+            if (column.name, column.repeat) in seen:
+                raise sheet.error(
+                    sheet.line,
+                    f"columns {seen[column.name, column.repeat]!r} and {header!r} both give {column.name}; "
+                    f"leave one out with --column '{header}='",
+                )
+            seen[column.name, column.repeat] = header
+    return columns
+
+
+def _context(fields: dict[str, str], row: Row, source: str) -> dict[str, Any]:
+    return {
+        **{name: text or None for name, text in fields.items()},
+        "line": row.line,
+        "launch": whole(fields.get("launch", ""), "launch", f"{source}:{row.line}"),
+        "device": device_name(fields.get("device", "")),
+        "compute_capability": capability(fields.get("compute_capability", "")),
+    }
+
+
+def _is_units(row: Row) -> bool:
+    texts = [text.strip("()[]") for text in row.cells if text.lower() not in MISSING]
+    return bool(texts) and all(map(is_unit, texts))
+
+
+def _widened(sheet: Sheet, row: Row, columns: list[Column], renames: dict[str, str]) -> list[Column]:
+    """The columns of a row that names its own metric."""
+    named = classify(sheet.get(row, "metric"), renames)
+    value = Column("metric", named.name, sheet.get(row, "unit") or named.unit)
+    return [
+        value if key == "value" else Column("ignored", "") if key in ("metric", "unit") else column
+        for key, column in zip(sheet.keys, columns, strict=True)
+    ]
+
+
+def read(sheet: Sheet, renames: dict[str, str]) -> list[Record]:
+    columns = _columns(sheet, renames)
+    repeats: dict[tuple[str, int | None], int] = {}
+    records: list[Record] = []
+    for row in sheet.rows():
+        if not records and _is_units(row):
+            columns = [
+                c._replace(unit=text.strip("()[]") or c.unit)
+                for c, text in zip(columns, row.cells, strict=True)
+            ]
+            continue
+        if row.cells[0].lower() in _TOTALS:
+            continue
+        own = _widened(sheet, row, columns, renames) if _is_long(sheet.keys) else columns
+        cells = list(zip(own, row.cells, strict=True))
+        fields = {column.name: text for column, text in cells if column.role == "field"}
+        labels = {column.name: text for column, text in cells if column.role == "label"}
+        by_repeat: dict[int | None, list[Cell]] = {}
+        for column, text in cells:
+            if column.role == "metric" and column.name:
+                by_repeat.setdefault(column.repeat, []).append(Cell(row.line, column.name, text, column.unit))
+        if len(by_repeat) > 1 and None in by_repeat:
+            unnumbered = by_repeat.pop(None)
+            next(iter(by_repeat.values())).extend(unnumbered)
+        context = _context(fields, row, sheet.source)
+        for number, values in by_repeat.items():
+            repeat = repeats.setdefault((fields.get("repeat", ""), number), len(repeats))
+            records.append(Record(context | {"repeat": repeat}, values, labels))
+    return records
