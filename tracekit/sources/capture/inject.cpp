@@ -1,0 +1,317 @@
+// The library that the CUDA driver loads into the traced program, through CUDA_INJECTION64_PATH.
+//
+// It sends each launch's name to tracekit, which answers with the launch's number, or 0 to leave it out. For
+// launch N it writes N.events, N.patterns and, last of all, N.launch: lines of a key and its values.
+#include <dlfcn.h>
+#include <elf.h>
+#include <sanitizer.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "events.h"
+
+namespace {
+
+using std::string;
+
+#define CHECK(call) \
+  if (int status = (call)) throw std::runtime_error(#call " failed with status " + std::to_string(status))
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(driver_symbol(QUOTE(name)))
+#define QUOTE(name) #name
+
+void* driver_symbol(const char* name) {
+  void* symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  if (!symbol) throw std::runtime_error(string("the driver lacks ") + name);
+  return symbol;
+}
+
+const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
+    {SANITIZER_INSTRUCTION_BLOCK_ENTER, "on_enter"},
+    {SANITIZER_INSTRUCTION_BLOCK_EXIT, "on_pass"},
+    {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_global"},
+    {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "on_shared"},
+    {SANITIZER_INSTRUCTION_REMOTE_SHARED_MEMORY_ACCESS, "on_shared"},
+    {SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "on_local"},
+    {SANITIZER_INSTRUCTION_MATRIX_MEMORY_ACCESS, "on_matrix"},
+    {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "on_copy"},
+    {SANITIZER_INSTRUCTION_BARRIER, "on_barrier"},
+    {SANITIZER_INSTRUCTION_SHFL, "on_pass"},
+    {SANITIZER_INSTRUCTION_CALL, "on_call"},
+    {SANITIZER_INSTRUCTION_RET, "on_pass"},
+};
+
+struct Module {
+  string image, file;  // the cubin, and its name in the folder once it is saved
+  std::vector<string> callees;
+  bool patched = false;
+};
+
+struct Context {
+  int number = 0;
+  bool has_patches = false;
+  Arena* arena = nullptr;
+  Arena empty{};
+};
+
+struct Launch {
+  long number;
+  CUmodule module;
+  string name, facts, error;
+};
+
+struct State {
+  std::recursive_mutex lock;  // held from a launch's beginning to its end, as launches share the arena
+  string folder = getenv("TRACEKIT_FOLDER");
+  int socket = -1, contexts_seen = 0, modules_saved = 0;
+  std::map<CUmodule, Module> modules;
+  std::map<CUcontext, Context> contexts;
+  std::vector<Launch> running;
+  string copies;
+};
+State* state;  // never freed: the driver calls back while the program exits
+thread_local unsigned dynamic_shared_bytes;
+
+void save(const string& name, const void* data, size_t bytes) {
+  string path = state->folder + "/" + name, scratch = path + ".part";
+  std::ofstream file(scratch, std::ios::binary);
+  file.write(static_cast<const char*>(data), bytes).flush();
+  if (!file || rename(scratch.c_str(), path.c_str()))
+    throw std::runtime_error("cannot write " + path + ": " + strerror(errno));
+}
+
+long ask_number(const string& name) {
+  string line = name + "\n";
+  int64_t number = 0;
+  if (send(state->socket, line.data(), line.size(), MSG_NOSIGNAL) < 0) return 0;
+  while (recv(state->socket, &number, sizeof number, MSG_WAITALL) < 0 && errno == EINTR) continue;
+  return number;
+}
+
+// Device functions with a section of their own. The others lie inside the kernel that calls them.
+std::vector<string> callees_in(const string& image) {
+  constexpr int ENTRY = 0x10;
+  std::vector<string> names;
+  auto header = reinterpret_cast<const Elf64_Ehdr*>(image.data());
+  auto sections = reinterpret_cast<const Elf64_Shdr*>(image.data() + header->e_shoff);
+  for (auto table = sections; table < sections + header->e_shnum; table++) {
+    if (table->sh_type != SHT_SYMTAB) continue;
+    auto symbols = reinterpret_cast<const Elf64_Sym*>(image.data() + table->sh_offset);
+    for (auto s = symbols; s < symbols + table->sh_size / sizeof *s; s++)
+      if (ELF64_ST_TYPE(s->st_info) == STT_FUNC && s->st_shndx && !s->st_value && !(s->st_other & ENTRY))
+        names.push_back(image.data() + sections[table->sh_link].sh_offset + s->st_name);
+  }
+  return names;
+}
+
+void prepare(Context& context, Module& module, const Sanitizer_LaunchData& launch) {
+  if (module.file.empty()) {
+    if (module.image.empty()) throw std::runtime_error("the driver did not hand over its code");
+    string file = std::to_string(getpid()) + "-" + std::to_string(++state->modules_saved) + ".cubin";
+    save(file, module.image.data(), module.image.size());
+    module = {"", file, callees_in(module.image)};
+  }
+  if (!context.has_patches) CHECK(sanitizerAddPatchesFromFile(getenv("TRACEKIT_PATCHES"), launch.context));
+  context.has_patches = true;
+  if (!module.patched) {
+    for (auto [kind, patch] : PATCHES) CHECK(sanitizerPatchInstructions(kind, launch.module, patch));
+    CHECK(sanitizerPatchModule(launch.module));
+    module.patched = true;
+  }
+  if (!context.arena) {
+    uint64_t bytes = std::stoull(getenv("TRACEKIT_BUFFER_BYTES"));
+    if (sanitizerAlloc(launch.context, reinterpret_cast<void**>(&context.arena), sizeof(Arena) + bytes))
+      throw std::runtime_error("the GPU has no room for the record buffer; lower --buffer-mib");
+    context.empty = {0, bytes / 8};
+  }
+  if (state->running.size() == 1) {
+    CHECK(sanitizerMemcpyHostToDeviceAsync(context.arena, &context.empty, sizeof(Arena), launch.hStream));
+    CHECK(sanitizerStreamSynchronize(launch.hStream));
+  }
+}
+
+string describe(const Sanitizer_LaunchData& launch, const Context& context, const Module& module, unsigned shared) {
+  int fixed = 0;
+  char device[256];
+  CHECK(DRIVER(cuFuncGetAttribute)(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, launch.function));
+  CHECK(DRIVER(cuDeviceGetName)(device, sizeof device, launch.device));
+  std::ostringstream facts;
+  facts.imbue(std::locale::classic());
+  facts << "grid " << launch.gridDim_x << ' ' << launch.gridDim_y << ' ' << launch.gridDim_z << "\nblock "
+        << launch.blockDim_x << ' ' << launch.blockDim_y << ' ' << launch.blockDim_z << "\ncluster "
+        << launch.clusterDim_x << ' ' << launch.clusterDim_y << ' ' << launch.clusterDim_z << "\nshared "
+        << fixed + shared << "\nstream " << uintptr_t(launch.stream) << "\ncontext " << context.number
+        << "\nprocess " << getpid() << "\ndevice " << device << "\ncubin " << module.file << '\n';
+  return facts.str();
+}
+
+void begin(const Sanitizer_LaunchData& launch, CUgraphNode node) {
+  long number = ask_number(launch.functionName);
+  Module& module = state->modules[launch.module];
+  uint64_t data = 0;
+  if (number) {
+    Launch& pending = state->running.emplace_back(Launch{number, launch.module, launch.functionName, state->copies});
+    try {
+      if (state->running.size() > UINT16_MAX) throw std::runtime_error("its graph has too many kernels");
+      CUDA_KERNEL_NODE_PARAMS parameters{};
+      if (node) CHECK(DRIVER(cuGraphKernelNodeGetParams)(node, &parameters));
+      Context& context = state->contexts[launch.context];
+      prepare(context, module, launch);
+      pending.facts += describe(launch, context, module, node ? parameters.sharedMemBytes : dynamic_shared_bytes);
+      data = uint64_t(context.arena) | (state->running.size() - 1) << NODE_SHIFT;
+    } catch (const std::exception& error) {
+      pending.error = error.what();
+    }
+  }
+  state->copies.clear();
+  if (module.patched &&
+      sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, reinterpret_cast<void*>(data)) &&
+      number)
+    state->running.back().error = "the record buffer could not be attached to it";
+}
+
+string locate(CUmodule module, const string& function) {
+  uint64_t pc = 0, size = 0;
+  if (sanitizerGetFunctionPcAndSize(module, function.c_str(), &pc, &size)) return "";
+  return "function " + std::to_string(pc) + " " + std::to_string(size) + " " + function + "\n";
+}
+
+void fetch(CUcontext handle, Sanitizer_StreamHandle stream) {
+  if (sanitizerStreamSynchronize(stream)) throw std::runtime_error("it failed on the GPU");
+  Arena *arena = state->contexts[handle].arena, filled;
+  if (!arena) return;
+  CHECK(sanitizerMemcpyDeviceToHost(&filled, arena, sizeof filled, stream));
+  if (filled.used > filled.capacity)
+    throw std::runtime_error("its records outgrew the buffer; pass --buffer-mib " +
+                             std::to_string(filled.used * 9 / (1 << 20) + 1));
+  std::unique_ptr<uint64_t[]> words(new uint64_t[filled.used]);
+  if (filled.used) CHECK(sanitizerMemcpyDeviceToHost(words.get(), arena + 1, filled.used * 8, stream));
+  auto records = by_node(words.get(), filled.used, state->running.size());
+  for (size_t node = 0; node < records.size(); node++) {
+    Launch& launch = state->running[node];
+    Events found(std::move(records[node]));
+    string stem = std::to_string(launch.number);
+    save(stem + ".events", found.events.data(), found.events.size() * sizeof(Event));
+    save(stem + ".patterns", found.patterns.data(), found.patterns.size() * sizeof(Pattern));
+    launch.facts += locate(launch.module, launch.name);
+    for (auto& callee : state->modules[launch.module].callees) launch.facts += locate(launch.module, callee);
+  }
+}
+
+void end(CUcontext context, Sanitizer_StreamHandle stream) {
+  if (state->running.empty()) return;
+  string failure;
+  try {
+    fetch(context, stream);
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  for (Launch& launch : std::exchange(state->running, {})) {
+    string error = launch.error.empty() ? failure : launch.error;
+    string text = "name " + launch.name + "\n" + (error.empty() ? launch.facts : "error " + error + "\n");
+    save(std::to_string(launch.number) + ".launch", text.data(), text.size());
+  }
+}
+
+void on_resource(Sanitizer_CallbackId id, const void* data) {
+  auto module = static_cast<const Sanitizer_ResourceModuleData*>(data);
+  auto context = static_cast<const Sanitizer_ResourceContextData*>(data);
+  if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
+    state->modules[module->module] = {module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
+  if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) state->modules.erase(module->module);
+  if (id == SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING)
+    state->contexts[context->context] = {++state->contexts_seen};
+}
+
+void on_graph(Sanitizer_CallbackId id, const void* data) {
+  auto graph = static_cast<const Sanitizer_GraphLaunchData*>(data);
+  auto node = static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
+  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) state->lock.lock();
+  if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN && node->nodeType == CU_GRAPH_NODE_TYPE_KERNEL &&
+      !node->isGraphUpload)
+    begin(node->launchData, node->node);
+  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) state->lock.unlock(), end(graph->context, graph->hStream);
+}
+
+void on_launch(Sanitizer_CallbackId id, const Sanitizer_LaunchData& launch) {
+  if (id == SANITIZER_CBID_LAUNCH_BEGIN) state->lock.lock(), begin(launch, nullptr);
+  if (id == SANITIZER_CBID_LAUNCH_END) state->lock.unlock(), end(launch.context, launch.hStream);
+}
+
+// Only the driver call knows a launch's dynamic shared memory.
+void on_driver_call(const Sanitizer_CallbackData& call) {
+  if (call.callbackSite != SANITIZER_API_ENTER) return;
+  if (strstr(call.functionName, "KernelEx"))
+    dynamic_shared_bytes = static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config->sharedMemBytes;
+  else  // the cooperative and per-thread-stream forms begin with the same fields
+    dynamic_shared_bytes = static_cast<const cuLaunchKernel_params*>(call.functionParams)->sharedMemBytes;
+}
+
+void note_copy(const string& direction, uint64_t address, uint64_t bytes) {
+  state->copies += "copy " + direction + " " + std::to_string(address) + " " + std::to_string(bytes) + "\n";
+}
+
+void on_copy(const Sanitizer_MemcpyData& copy) {
+  switch (copy.direction) {
+    case SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE: return note_copy("host_to_device", copy.dstAddress, copy.size);
+    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST: return note_copy("device_to_host", copy.srcAddress, copy.size);
+    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_DEVICE: return note_copy("device_to_device", copy.dstAddress, copy.size);
+    default: return;
+  }
+}
+
+void on_set(const Sanitizer_MemsetData& set) {
+  note_copy("set", set.address, set.width * std::max<uint64_t>(set.height, 1));
+}
+
+void callback(void*, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) try {
+  if (domain == SANITIZER_CB_DOMAIN_DRIVER_API) return on_driver_call(*static_cast<const Sanitizer_CallbackData*>(data));
+  std::lock_guard guard(state->lock);
+  if (domain == SANITIZER_CB_DOMAIN_RESOURCE) on_resource(id, data);
+  if (domain == SANITIZER_CB_DOMAIN_GRAPHS) on_graph(id, data);
+  if (domain == SANITIZER_CB_DOMAIN_LAUNCH) on_launch(id, *static_cast<const Sanitizer_LaunchData*>(data));
+  if (domain == SANITIZER_CB_DOMAIN_MEMCPY) on_copy(*static_cast<const Sanitizer_MemcpyData*>(data));
+  if (domain == SANITIZER_CB_DOMAIN_MEMSET) on_set(*static_cast<const Sanitizer_MemsetData*>(data));
+} catch (const std::exception& error) {
+  fprintf(stderr, "tracekit: %s\n", error.what());
+}
+
+void subscribe() {
+  sockaddr_un address{AF_UNIX};
+  (state->folder + "/socket").copy(address.sun_path, sizeof address.sun_path - 1);
+  state->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  CHECK(connect(state->socket, reinterpret_cast<sockaddr*>(&address), sizeof address));
+  Sanitizer_SubscriberHandle subscriber;
+  CHECK(sanitizerSubscribe(&subscriber, callback, nullptr));
+  for (auto domain : {SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CB_DOMAIN_MEMCPY,
+                      SANITIZER_CB_DOMAIN_MEMSET})
+    CHECK(sanitizerEnableDomain(1, subscriber, domain));
+  for (auto id : {SANITIZER_CBID_RESOURCE_MODULE_LOADED, SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+                  SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING})
+    CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_RESOURCE, id));
+  for (auto id : {SANITIZER_CBID_DRIVER_API_cuLaunchKernel, SANITIZER_CBID_DRIVER_API_cuLaunchKernel_ptsz,
+                  SANITIZER_CBID_DRIVER_API_cuLaunchKernelEx, SANITIZER_CBID_DRIVER_API_cuLaunchKernelEx_ptsz,
+                  SANITIZER_CBID_DRIVER_API_cuLaunchCooperativeKernel,
+                  SANITIZER_CBID_DRIVER_API_cuLaunchCooperativeKernel_ptsz})
+    CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, id));
+}
+
+}  // namespace
+
+extern "C" int InitializeInjection() try {
+  if (!state && getenv("TRACEKIT_FOLDER")) state = new State, subscribe();
+  return 1;
+} catch (const std::exception& error) {
+  fprintf(stderr, "tracekit: %s\n", error.what());
+  return 1;
+}
