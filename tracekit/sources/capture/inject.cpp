@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "events.h"
+#include "generated_cuda_meta.h"
 
 namespace {
 
