@@ -1,0 +1,149 @@
+"""Reads a GPU file and those it inherits from, and applies overrides."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from pydantic import ValidationError
+
+from tracekit.errors import InputError, unknown
+from tracekit.files import PathLike
+from tracekit.gpus.schema import Gpu, InstructionClass, Section, Timing
+
+CARDS = Path(__file__).parent / "cards"
+ARCHITECTURES = Path(__file__).parent / "architectures"
+_MODEL_PARAMETERS = ("scheduler.parameters.", "mshr.parameters.")
+
+
+class _Figure(NamedTuple):
+    value: Any
+    standing: Any
+    source: Any
+    where: str
+
+
+def gpu_names() -> list[str]:
+    """The bundled cards."""
+    return sorted(file.stem for file in CARDS.glob("*.toml"))
+
+
+@cache
+def _descriptions() -> dict[str, str]:
+    """Each dotted key that a GPU file may set."""
+    sections: dict[str, Any] = {f"instructions.{name}": Timing for name in get_args(InstructionClass)}
+    keys = {}
+    for name, field in Gpu.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            sections[name] = field.annotation
+        elif field.annotation in (str, int):
+            keys[name] = field.description or ""
+    for prefix, section in sections.items():
+        keys |= {f"{prefix}.{name}": field.description for name, field in section.model_fields.items()}
+    return {key: meaning for key, meaning in keys.items() if not key.endswith(".parameters")}
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _figures(table: Mapping[str, Any], standing: Any, source: Any, where: str) -> dict[str, _Figure]:
+    figures = {key.lower(): _Figure(value, standing, source, where) for key, value in _flatten(table)}
+    for key in figures:
+        is_parameter = key.startswith(_MODEL_PARAMETERS) and key.count(".") == 3
+        if not is_parameter and key not in _descriptions():
+            raise InputError(f"{where}: {unknown('key', key, _descriptions())}")
+    return figures
+
+
+def _locate(name: str, folder: Path, bundled: tuple[Path, ...]) -> Path:
+    named = {file.stem: file for place in bundled for file in place.glob("*.toml")}
+    if name.lower() in named:
+        return named[name.lower()]
+    if name.lower().endswith(".toml") or (folder / name).is_file():
+        return folder / name
+    raise unknown("GPU", name, named)
+
+
+def _read(path: Path, heirs: tuple[Path, ...] = ()) -> dict[str, _Figure]:
+    if path.resolve() in heirs:
+        raise InputError(f"{path}: inherits from itself")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the GPU file {path}: {getattr(error, 'strerror', error)}") from error
+    table = {key.lower(): value for key, value in table.items()}
+    figures = {}
+    if "inherits" in table:
+        parent = _locate(str(table.pop("inherits")), path.parent, (CARDS, ARCHITECTURES))
+        figures = _read(parent, (*heirs, path.resolve()))
+    groups = table.pop("figures", [])
+    if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
+        raise InputError(f"{path}: write each group of figures under [[figures]]")
+    figures |= _figures({"name": path.stem} | table, "assumed", path.name, str(path))
+    for group in groups:
+        standing, source = group.pop("standing", "assumed"), group.pop("source", path.name)
+        figures |= _figures(group, standing, source, str(path))
+    return figures
+
+
+def _parse_override(value: Any) -> Any:
+    """Text from the command line may be a list in brackets; pydantic converts the scalars."""
+    if not (isinstance(value, str) and value.lstrip().startswith("[")):
+        return value
+    return [item.strip(" \"'") for item in value.strip(" []").split(",") if item.strip()]
+
+
+def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
+    tree: dict[str, Any] = {"provenance": {}}
+    for key, figure in figures.items():
+        *sections, leaf = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[leaf] = figure.value
+        tree["provenance"][key] = {"standing": figure.standing, "source": figure.source}
+    try:
+        return Gpu.model_validate(tree)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        path = [part for part in error["loc"] if isinstance(part, str)]
+        key = path[1] if path[0] == "provenance" else ".".join(path)
+        if key not in figures:
+            raise InputError(f"{name}: {key} is missing; set it, or inherit from a card that has it") from None
+        raise InputError(f"{figures[key].where}: {key}: {error['msg']} (got {error['input']!r})") from None
+
+
+def _values(gpu: Gpu) -> dict[str, Any]:
+    return dict(_flatten(gpu.model_dump(exclude={"provenance"})))
+
+
+def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> Gpu:
+    """A bundled card or a GPU file, with `settings` such as `{"l2.bytes": 1 << 20}` on top."""
+    if isinstance(gpu, Gpu):
+        if not settings:
+            return gpu
+        figures = {
+            key: _Figure(value, gpu.provenance[key].standing, gpu.provenance[key].source, gpu.name)
+            for key, value in _values(gpu).items()
+        }
+    else:
+        figures = _read(_locate(str(gpu), Path(), (CARDS,)))
+    overrides = {key: _parse_override(value) for key, value in (settings or {}).items()}
+    figures |= _figures(overrides, "assumed", "overridden", "--set")
+    return _validate(figures, gpu.name if isinstance(gpu, Gpu) else str(gpu))
+
+
+def gpu_figures(gpu: Gpu) -> list[dict[str, Any]]:
+    """Each figure's key, value, meaning, standing and source."""
+    return [
+        {"key": key, "value": value, "meaning": _descriptions().get(key, "a model's parameter")}
+        | gpu.provenance[key].model_dump()
+        for key, value in _values(gpu).items()
+        if key not in ("name", "device")
+    ]

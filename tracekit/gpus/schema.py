@@ -1,0 +1,182 @@
+"""The figures that describe a GPU. Every cycle here is a shader-clock cycle."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_WARPS, MAX_BLOCKS, MAX_SCHEDULERS = 64, 32, 8
+
+Unit = Literal[
+    "core", "integer", "multiplier", "fp64", "sfu", "tensor", "uniform", "branch", "constant", "load_store"
+]
+InstructionClass = Literal[
+    "fp32", "fp16", "fp64", "integer", "compare", "shift", "multiply", "multiply_as_move", "special_function",
+    "convert", "tensor", "uniform", "special_register", "clock", "shuffle", "constant", "branch", "nop",
+    "barrier", "fence",
+]  # fmt: skip
+Cycles = Annotated[int, Field(ge=0, le=1_000_000)]
+Duration = Annotated[float, Field(ge=0, le=10_000)]
+Rate = Annotated[float, Field(ge=0.01, le=1e6)]
+Bytes = Annotated[int, Field(ge=0, le=1 << 30)]
+Ways = Annotated[int, Field(ge=1, le=256)]
+Count = Annotated[int, Field(ge=1, le=1 << 24)]
+
+
+def _doc(text: str, **options: Any) -> Any:
+    return Field(description=text, **options)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Sm(Section):
+    count: int = _doc("SMs on the card", ge=1, le=1024)
+    clock_mhz: Rate = _doc("shader clock")
+    warps: int = _doc("resident warps an SM", ge=1, le=MAX_WARPS)
+    blocks: int = _doc("resident blocks an SM", ge=1, le=MAX_BLOCKS)
+    threads_per_block: Count = _doc("largest block")
+    registers: Count = _doc("32-bit registers an SM")
+    registers_per_thread: Count = _doc("most registers that a compiler may give a thread")
+
+
+class Launch(Section):
+    overhead_us: Duration = _doc("what a profiler counts beyond the SMs' active time")
+    block_cycles: Cycles = _doc("from a block's end to the start of the next in its place")
+    dispatch_cycles: Duration = _doc("between two block starts anywhere on the card")
+    warp_cycles: Duration = _doc("for an SM to set up one warp")
+
+
+class Issue(Section):
+    schedulers: int = _doc("warp schedulers an SM", ge=1, le=MAX_SCHEDULERS)
+    width: int = _doc("instructions that a scheduler may issue from one warp at once", ge=1, le=4)
+    interval_cycles: int = _doc("between a scheduler's issues: 2 under Fermi's hot clock", ge=1, le=64)
+    warp_interval_cycles: int = _doc("between one warp's issues", ge=1, le=64)
+    private_units: tuple[Unit, ...] = _doc("units split evenly among the schedulers; the rest are pooled")
+    guard_cycles: Cycles = _doc("from a comparison to an instruction that it guards")
+    taken_branch_cycles: Cycles = _doc("from a taken branch to the warp's next issue")
+    control_codes: bool = _doc("whether code built for this architecture is timed by its control bits")
+
+
+class Fetch(Section):
+    instructions: Count = _doc("instructions that one fetch from L2 brings, prefetch included")
+    miss_cycles: Cycles = _doc("wait when an SM first reaches them")
+    constant_miss_cycles: Cycles = _doc("wait when an SM first reads a kernel's parameters")
+
+
+class Registers(Section):
+    allocation_unit: Count = _doc("a warp's registers are rounded up to this")
+    warp_granularity: Count = _doc("the warps that fit the register file are rounded down to this")
+    banked: bool = _doc("whether sources conflict under Kepler's map of four banks")
+    operand_cycles: Duration = _doc("a scheduler's register-file time for each distinct source")
+    conflict_cycles: tuple[Duration, Duration] = _doc("the same for a two-way and a three-way conflict")
+
+    @property
+    def banks(self) -> int:
+        return 4 if self.banked else 0
+
+
+class Timing(Section):
+    unit: Unit = _doc("the unit that runs this class")
+    latency_cycles: Cycles = _doc("from issue to a dependent issue")
+    lanes_per_cycle: Rate = _doc("throughput of an SM; a tensor instruction counts as 16x8x16 in FP16")
+
+
+class LoadStore(Section):
+    queue_cycles: Cycles = _doc("backlog at which the load/store unit stops taking instructions")
+    instruction_cycles: Duration = _doc("least time that the unit spends on a global or local instruction")
+    line_cycles: Duration = _doc("its time for each 128-byte line that goes through L1")
+    bypass_line_cycles: Duration = _doc("its time for each line that goes past L1")
+    coalesce_lanes: int = _doc("lanes that are coalesced together", ge=1, le=32)
+    coalesce_bytes: int = _doc("most lane data that is coalesced together", ge=16, le=1024)
+    whole_segments: bool = _doc("whether a request is rounded up to an aligned 32, 64 or 128 bytes")
+    async_copy: bool = _doc("whether the card copies from global to shared memory asynchronously")
+
+
+class Shared(Section):
+    carve_outs_bytes: tuple[Bytes, ...] = _doc("sizes that an SM's shared memory can take", min_length=1)
+    bytes_per_block: Bytes = _doc("most that one block may ask for")
+    reserved_bytes: Bytes = _doc("what the driver adds to each block")
+    allocation_bytes: Count = _doc("a block's share is rounded up to this")
+    banks: int = _doc("banks; consecutive 4-byte words lie in consecutive ones", ge=1, le=64)
+    row_bytes: int = _doc("bytes that one wavefront can read", ge=16, le=1024)
+    merges_pairs: bool = _doc("whether wide loads take half the passes when lanes share addresses in pairs")
+    latency_cycles: Cycles = _doc("of a load without conflicts")
+    wavefront_cycles: Duration = _doc("load/store unit time for each wavefront")
+    quad_wavefront_cycles: Duration = _doc("the same for a 16-byte access")
+    atomic_cycles: Duration = _doc("the same for an atomic; lanes on one word take turns")
+
+
+class L1(Section):
+    pool_bytes: Bytes = _doc("L1 and shared memory together; L1 gets what the carve-out leaves", le=1 << 23)
+    ways: Ways = _doc("associativity")
+    index_xor_bits: tuple[Annotated[int, Field(ge=7, le=47)], ...] = _doc(
+        "address bits XORed onto the set index, lowest first; empty for an even hash", max_length=8
+    )
+    latency_cycles: Cycles = _doc("of a hit")
+    sectored: bool = _doc("whether a miss fetches only its 32-byte sectors, or the whole line")
+    banked: bool = _doc("whether accesses meet the bank conflicts of shared memory")
+    caches_global: bool = _doc("whether ordinary global loads are cached")
+    caches_read_only: bool = _doc("whether read-only and texture loads are cached")
+    stores_allocate: bool = _doc("whether a global store updates L1, or evicts the line")
+    local_write_back: bool = _doc("whether local stores stay in L1 until evicted")
+
+
+class Interconnect(Section):
+    request_cycles: Duration = _doc("an SM's time to send one request")
+    write_bytes_per_cycle: Rate = _doc("from one SM to L2")
+    read_bytes_per_cycle: Rate = _doc("from L2 to one SM")
+    queue_cycles: Cycles = _doc("backlog at which the load/store unit is held up")
+
+
+class L2(Section):
+    bytes: Bytes = _doc("capacity; 0 for none")
+    ways: Ways = _doc("associativity")
+    slices: int = _doc("independent slices", ge=1, le=1024)
+    slice_bytes_per_cycle: Rate = _doc("throughput of a slice")
+    latency_cycles: Cycles = _doc("of a load that hits, from issue to use")
+    partitions: int = _doc("an SM reads through its own, which keeps copies of the others' lines", ge=1, le=8)
+    far_cycles: Cycles = _doc("added when the data comes from another partition")
+    fetch_bytes: int = _doc("least that a miss reads from DRAM: 32, 64 or 128", ge=32, le=128)
+    atomic_cycles: Duration = _doc("a slice's time for one atomic on a sector")
+
+
+class Dram(Section):
+    peak_gb_per_s: Rate = _doc("pin bandwidth")
+    channels: int = _doc("independent channels", ge=1, le=1024)
+    read_efficiency: float = _doc("share of the peak that reads reach, after refresh and ECC", ge=0.01, le=1)
+    write_efficiency: float = _doc("the same for writes, bus turnaround included", ge=0.01, le=1)
+    latency_cycles: Cycles = _doc("of a load that misses L2, from issue to use")
+
+
+class Model(Section):
+    name: str = _doc("the model that runs unless another is asked for")
+    parameters: dict[str, dict[str, float]] = _doc("the card's values, by model name", default_factory=dict)
+
+
+class Provenance(Section):
+    standing: Literal["data sheet", "measured", "fitted", "assumed"]
+    source: str
+
+
+class Gpu(Section):
+    """A card, with everything that it inherits filled in."""
+
+    name: str
+    device: str = _doc("product name, as the driver gives it")
+    architecture: int = _doc("compute capability, as 10 x major + minor", ge=10, le=999)
+    sm: Sm
+    launch: Launch
+    issue: Issue
+    fetch: Fetch
+    registers: Registers
+    instructions: dict[InstructionClass, Timing] = _doc("a class that is absent runs as its nearest")
+    load_store: LoadStore
+    shared: Shared
+    l1: L1
+    interconnect: Interconnect
+    l2: L2
+    dram: Dram
+    scheduler: Model
+    mshr: Model
+    provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)
