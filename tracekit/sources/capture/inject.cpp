@@ -52,6 +52,8 @@ const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
     {SANITIZER_INSTRUCTION_RET, "on_pass"},
 };
 
+constexpr size_t PINNED_BYTES = 8 << 20;
+
 struct Module {
   string image, file;  // the cubin, and its name in the folder once it is saved
   std::vector<string> callees;
@@ -63,6 +65,7 @@ struct Context {
   bool has_patches = false;
   Arena* arena = nullptr;
   Arena empty{};
+  void* pinned = nullptr;  // inside a launch callback, the device can be copied to pinned memory only
 };
 
 struct Launch {
@@ -129,6 +132,7 @@ void prepare(Context& context, Module& module, const Sanitizer_LaunchData& launc
     CHECK(sanitizerPatchModule(launch.module));
     module.patched = true;
   }
+  if (!context.pinned) CHECK(sanitizerAllocHost(launch.context, &context.pinned, PINNED_BYTES));
   if (!context.arena) {
     uint64_t bytes = std::stoull(getenv("TRACEKIT_BUFFER_BYTES"));
     if (sanitizerAlloc(launch.context, reinterpret_cast<void**>(&context.arena), sizeof(Arena) + bytes))
@@ -156,7 +160,8 @@ string describe(const Sanitizer_LaunchData& launch, const Context& context, cons
   return facts.str();
 }
 
-void begin(const Sanitizer_LaunchData& launch, CUgraphNode node) {
+void begin(Sanitizer_LaunchData launch, CUgraphNode node) {
+  if (node) launch.stream = launch.apiStream, launch.hStream = launch.hApiStream;
   long number = ask_number(launch.functionName);
   Module& module = state->modules[launch.module];
   uint64_t data = 0;
@@ -187,16 +192,25 @@ string locate(CUmodule module, const string& function) {
   return "function " + std::to_string(pc) + " " + std::to_string(size) + " " + function + "\n";
 }
 
+void download(const Context& context, void* host, void* device, size_t bytes, Sanitizer_StreamHandle stream) {
+  for (size_t at = 0; at < bytes; at += PINNED_BYTES) {
+    size_t part = std::min(PINNED_BYTES, bytes - at);
+    CHECK(sanitizerMemcpyDeviceToHost(context.pinned, static_cast<char*>(device) + at, part, stream));
+    memcpy(static_cast<char*>(host) + at, context.pinned, part);
+  }
+}
+
 void fetch(CUcontext handle, Sanitizer_StreamHandle stream) {
   if (sanitizerStreamSynchronize(stream)) throw std::runtime_error("it failed on the GPU");
-  Arena *arena = state->contexts[handle].arena, filled;
+  const Context& context = state->contexts[handle];
+  Arena *arena = context.arena, filled;
   if (!arena) return;
-  CHECK(sanitizerMemcpyDeviceToHost(&filled, arena, sizeof filled, stream));
+  download(context, &filled, arena, sizeof filled, stream);
   if (filled.used > filled.capacity)
     throw std::runtime_error("its records outgrew the buffer; pass --buffer-mib " +
                              std::to_string(filled.used * 9 / (1 << 20) + 1));
   std::unique_ptr<uint64_t[]> words(new uint64_t[filled.used]);
-  if (filled.used) CHECK(sanitizerMemcpyDeviceToHost(words.get(), arena + 1, filled.used * 8, stream));
+  download(context, words.get(), arena + 1, filled.used * 8, stream);
   auto records = by_node(words.get(), filled.used, state->running.size());
   for (size_t node = 0; node < records.size(); node++) {
     Launch& launch = state->running[node];
