@@ -7,12 +7,16 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Diff": "analysis.diff",
     "InputError": "errors",
     "ReplayError": "errors",
     "Results": "results",
     "TracekitWarning": "errors",
+    "diff": "analysis.diff",
+    "diff_page": "report.diff",
     "read_measurements": "measurements",
     "read_results": "results",
+    "table_cases": "analysis.diff",
     "write_measurements": "measurements",
 }
 

@@ -4,9 +4,11 @@ from tracekit.measurements.records import Cell, Record, Style, capability, devic
 from tracekit.measurements.sheet import Row, Sheet, column_key
 
 STYLE = Style(profiler=True, two_decimals=True)
-_LAUNCH_COLUMNS = frozenset(
-    ["id", "process_id", "process_name", "host_name", "kernel_name", "kernel_time", "context", "stream", "block_size", "grid_size", "device", "cc", "invocations", "thread_id", "function_name", "mangled_name", "demangled_name"]
-)
+_LAUNCH_COLUMNS = {
+    "id", "process_id", "process_name", "host_name", "thread_id", "kernel_name", "function_name",
+    "mangled_name", "demangled_name", "kernel_time", "context", "stream", "block_size", "grid_size",
+    "device", "cc", "invocations",
+}  # fmt: skip
 
 
 def is_header(keys: set[str]) -> bool:
@@ -54,7 +56,7 @@ def _details(sheet: Sheet) -> list[Record]:
 
 def _raw(sheet: Sheet) -> list[Record]:
     units = [""] * len(sheet.headers)
-    records = []
+    records: list[Record] = []
     for row in sheet.rows():
         if not sheet.get(row, "kernel_name"):
             units = units if records else row.cells

@@ -1,4 +1,4 @@
-"""Numbers in either convention: 1,234.5 or 1.234,5. A file keeps to one, so its plain cases settle the rest."""
+"""Numbers written 1,234.5 or 1.234,5. A file keeps to one, so plain cases settle the rest."""
 
 import math
 import re

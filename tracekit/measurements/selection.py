@@ -49,8 +49,8 @@ def with_constants(frame: pl.DataFrame, constants: Mapping[str, object]) -> pl.D
         others = frame.with_columns(other=text).filter(text.is_not_null() & ~_equals(text, value))
         for row in others.head(1).iter_rows(named=True):
             raise InputError(
-                f"{row['source']}:{row['line']}: {key} is {row['other']!r} here, so it cannot be the constant "
-                f"{value!r}; to keep only some rows, use --where"
+                f"{row['source']}:{row['line']}: {key} is {row['other']!r} here, not the constant "
+                f"{value!r}; to choose rows, use --where"
             )
         if key in FIELDS:
             frame = frame.with_columns(text.fill_null(value))

@@ -1,0 +1,127 @@
+"""Pairs as the frames of a `Diff`."""
+
+from collections import Counter
+from pathlib import Path
+from statistics import median
+
+import polars as pl
+
+from tracekit.analysis.diff.sides import Entry, Pair
+from tracekit.metrics import METRICS
+from tracekit.names import demangle, short_name
+
+_TEXT, _COUNT, _REAL = pl.String, pl.Int64, pl.Float64
+
+
+def _frame(rows: list[tuple], **columns: type[pl.DataType]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema=columns, orient="row")
+
+
+def _spelled(parameters: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in parameters.items())
+
+
+def _folder(kernel: Entry) -> str:
+    path = Path(kernel.source)
+    return path.parent.name if path.name.startswith("kernel") else path.stem
+
+
+def labelled(pairs: list[Pair]) -> dict[str, Pair]:
+    """Give each pair a short name, with just enough more to tell it from the others."""
+    firsts = [pair.kernels[0] for pair in pairs]
+    values = Counter(key for key, _ in {item for kernel in firsts for item in kernel.parameters.items()})
+    labels = []
+    for pair, kernel in zip(pairs, firsts, strict=True):
+        name = short_name(kernel.name or "")
+        if len(pair.kernels) > 1:
+            name = kernel.parameters["generator"] if pair.summed else f"{name} (mean of {len(pair.kernels)})"
+        varying = {key: value for key, value in kernel.parameters.items() if values[key] > 1}
+        varying.pop("generator", None)
+        labels.append(
+            f"{name} {_spelled(varying) if len(varying) < 5 else '/'.join(varying.values())}".strip()
+        )
+    for detail in (lambda kernel: kernel.gpu, _folder, lambda kernel: f"launch {kernel.launch}", None):
+        details = [detail(kernel) if detail else str(place) for place, kernel in enumerate(firsts)]
+        kinds = Counter(label for label, _ in set(zip(labels, details, strict=True)))
+        labels = [
+            f"{label} ({more})" if kinds[label] > 1 and more != label else label
+            for label, more in zip(labels, details, strict=True)
+        ]
+    return dict(zip(labels, pairs, strict=True))
+
+
+def kernels(pairs: dict[str, Pair]) -> pl.DataFrame:
+    rows = [
+        (
+            label,
+            first.name,
+            first.launch,
+            len(pair.kernels),
+            first.gpu,
+            first.source,
+            _spelled(first.parameters),
+        )
+        for label, pair in pairs.items()
+        for first in pair.kernels[:1]
+    ]
+    return _frame(
+        rows,
+        label=_TEXT,
+        name=_TEXT,
+        launch=_COUNT,
+        launches=_COUNT,
+        gpu=_TEXT,
+        source=_TEXT,
+        parameters=_TEXT,
+    )
+
+
+def errors(pairs: dict[str, Pair]) -> pl.DataFrame:
+    rows = [
+        (label, metric, predicted, median(values), len(values), min(values), max(values))
+        for label, pair in pairs.items()
+        for metric in METRICS
+        if (values := pair.measured(metric)) and (predicted := pair.predicted(metric)) is not None
+    ]
+    frame = _frame(
+        rows,
+        label=_TEXT,
+        metric=_TEXT,
+        predicted=_REAL,
+        measured=_REAL,
+        repeats=_COUNT,
+        lowest=_REAL,
+        highest=_REAL,
+    )
+    difference, measured = pl.col("predicted") - pl.col("measured"), pl.col("measured")
+    return frame.with_columns(
+        difference=difference, error=pl.when(measured != 0).then(100 * difference / measured)
+    )
+
+
+def stalls(pairs: dict[str, Pair]) -> pl.DataFrame:
+    """Warp cycles by cause. Only a replay has them, so only a baseline gives a second side."""
+    rows = [
+        (label, side, *stall)
+        for label, pair in pairs.items()
+        for side, entries in (("predicted", pair.kernels), ("baseline", pair.repeats))
+        for stall in sum((Counter(entry.stalls) for entry in entries), Counter[str]()).items()
+    ]
+    return _frame(rows, label=_TEXT, side=_TEXT, cause=_TEXT, warp_cycles=_COUNT)
+
+
+def _describe(entry: Entry) -> str:
+    shape = "{:,} × {:,} threads".format(*entry.shape) if entry.shape else ""
+    return _spelled(entry.parameters) or shape
+
+
+def unmatched(pairs: list[Pair], sides: dict[str, list[Entry]]) -> pl.DataFrame:
+    paired = {entry for pair in pairs for entry in pair.kernels + pair.repeats}
+    rows = [
+        (side, entry.name and demangle(entry.name), entry.launch, _describe(entry), entry.source, entry.line)
+        for side, entries in sides.items()
+        for entry in entries
+        if entry not in paired
+    ]
+    frame = _frame(rows, side=_TEXT, name=_TEXT, launch=_COUNT, detail=_TEXT, source=_TEXT, line=_COUNT)
+    return frame.unique(maintain_order=True)  # a row with repeats in its columns counts once

@@ -1,0 +1,113 @@
+"""The two sides of a diff as plain objects, and a pair of them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import polars as pl
+
+from tracekit.measurements.schema import CONTEXT
+from tracekit.metrics import METRICS
+from tracekit.results import Results
+
+
+@dataclass(eq=False)
+class Entry:
+    """A replayed kernel, or one measurement of a kernel."""
+
+    run: int  # which replay, or which repeat
+    source: str
+    name: str | None
+    launch: int | None
+    values: dict[str, float]
+    parameters: dict[str, str]
+    shape: tuple[int, int] | None = None  # blocks, and threads in each
+    device: str | None = None
+    compute_capability: str | None = None
+    caches: str | None = None
+    gpu: str | None = None
+    line: int | None = None
+    invocations: int | None = None
+    stalls: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+@dataclass
+class Pair:
+    """Kernels and their repeated measurements. Several kernels are summed, or else averaged."""
+
+    kernels: list[Entry]
+    repeats: list[Entry]
+    summed: bool = False
+
+    def predicted(self, metric: str) -> float | None:
+        if any(metric not in kernel.values for kernel in self.kernels):
+            return None
+        values = [kernel.values[metric] for kernel in self.kernels]
+        if self.summed and METRICS[metric].unit != "fraction":
+            return sum(values)
+        weights = [kernel.values.get("cycles") or 1 if self.summed else 1 for kernel in self.kernels]
+        return sum(value * weight for value, weight in zip(values, weights, strict=True)) / sum(weights)
+
+    def measured(self, metric: str) -> list[float]:
+        return [repeat.values[metric] for repeat in self.repeats if metric in repeat.values]
+
+
+def _mapping(pairs: list[dict[str, Any]] | None) -> dict[str, Any]:
+    return {pair["key"]: pair["value"] for pair in pairs or []}
+
+
+def replayed(results: Results, run: int) -> list[Entry]:
+    copied = ("name", "launch", "device", "compute_capability", "caches", "gpu")
+    # Straight from Arrow: a frame for each of a sweep's thousands of replays would take seconds.
+    table = results._table.select(
+        [*copied, *METRICS, "source", "blocks", "threads_per_block", "parameters", "stalls"]
+    )
+    return [
+        Entry(
+            run=run,
+            source=row["source"] or "",
+            values={metric: row[metric] for metric in METRICS if row[metric] is not None},
+            parameters=_mapping(row["parameters"]),
+            stalls={stall["cause"]: stall["warp_cycles"] for stall in row["stalls"] or []},
+            shape=(row["blocks"], row["threads_per_block"]) if row["threads_per_block"] else None,
+            **{key: row[key] for key in copied},
+        )
+        for row in table.to_pylist()
+    ]
+
+
+def observed(measurements: pl.DataFrame) -> list[Entry]:
+    comparable = pl.col("metric").is_in(list(METRICS)) & pl.col("value").is_finite()
+    rows = measurements.group_by(CONTEXT, maintain_order=True).agg(
+        values=pl.struct(key="metric", value="value").filter(comparable)
+    )
+    copied = ("name", "launch", "device", "compute_capability", "caches", "line", "invocations")
+    return [
+        Entry(
+            run=row["repeat"],
+            source=row["source"] or "the measurements",
+            values=_mapping(row["values"]),
+            parameters=_mapping(row["parameters"]),
+            shape=(prod(row["grid"]), prod(row["block"])) if row["grid"] and row["block"] else None,
+            **{key: row[key] for key in copied},
+        )
+        for row in rows.iter_rows(named=True)
+    ]
+
+
+def _card(name: str) -> str:
+    return re.sub(r"nvidia|geforce|tesla|[^a-z0-9]", "", name.lower())
+
+
+def same_card(kernel: Entry, measured: Entry) -> bool:
+    """False only where a measurement says it comes from another card."""
+    capabilities = {kernel.compute_capability, measured.compute_capability} - {None}
+    names = {_card(name) for name in (kernel.device, kernel.gpu) if name}
+    return len(capabilities) < 2 and (not names or not measured.device or _card(measured.device) in names)

@@ -1,0 +1,42 @@
+"""Tables of finished text, for a page or a terminal."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import polars as pl
+
+_TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+
+
+class Table(NamedTuple):
+    """The frame's column names are the headers. Those in `right` hold numbers."""
+
+    title: str
+    frame: pl.DataFrame
+    right: Collection[str] = ()
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The unit in which a time reads best, and its length in seconds."""
+    return next((unit for unit in _TIME_UNITS if abs(seconds) >= unit[1]), _TIME_UNITS[-1 if seconds else 0])
+
+
+def quantity(value: float | None, unit: str = "", sign: str = "") -> str:
+    """A value of one of the metrics' units, for reading. `sign="+"` marks positive values."""
+    if value is None:
+        return "–"
+    if unit == "s":
+        name, length = time_unit(value)
+        return f"{value / length:{sign}.4g} {name}"
+    if unit == "J":
+        return f"{value:{sign}.4g} J"
+    return f"{value:{sign}.3f}" if unit == "fraction" else f"{value:{sign},.0f}"
+
+
+def percent(value: float | None, sign: str = "") -> str:
+    return "–" if value is None else f"{value:{sign},.1f}%"
+
+
+def text_table(title: str, headers: list[str], rows: list[list[str]], right: Collection[str] = ()) -> Table:
+    printable = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    return Table(title, pl.DataFrame(printable, dict.fromkeys(headers, pl.String), orient="row"), right)
