@@ -55,3 +55,7 @@ class Chunk:
     steps: NDArray[np.void]  # STEP
     accesses: NDArray[np.void]  # ACCESS; present even where the mask is empty
     patterns: NDArray[np.int64]  # (patterns, WARP_SIZE) byte offsets; those of masked lanes mean nothing
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())

@@ -1,0 +1,217 @@
+"""Proves a trace well formed, because compiled code trusts its indices."""
+
+import re
+from functools import lru_cache
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracekit.errors import InputError
+from tracekit.trace import limits
+from tracekit.trace._compiled import compiled
+from tracekit.trace.chunk import ACCESS, END, LOOP, MAX_LOOP_DEPTH, RUN, SCRIPT, STEP, WARP, WARP_SIZE, Chunk
+from tracekit.trace.kernel import Kernel, Launch
+from tracekit.trace.program import ZERO_REGISTERS, Instruction, Program, Register, Space
+
+_REGISTER = re.compile(r"(U?[RP])(0|[1-9][0-9]{0,2})")
+_GUARD = re.compile(r"(!?U?P[0-7T])?")
+_OPCODE = re.compile(r"[A-Za-z][\w.]*", re.ASCII)
+_DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device", "set")
+_DTYPES = {
+    "blocks": np.dtype(np.int64),
+    "warps": WARP,
+    "offsets": np.dtype(np.int64),
+    "scripts": SCRIPT,
+    "steps": STEP,
+    "accesses": ACCESS,
+    "patterns": np.dtype(np.int64),
+}
+_MAX_WARP_INSTRUCTIONS = float(limits.MAX_WARP_INSTRUCTIONS)
+_MAX_CHUNK_INSTRUCTIONS = float(limits.MAX_CHUNK_INSTRUCTIONS)
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InputError(problem)
+
+
+def _require_range(what: str, value: int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise InputError(f"{what} is {value}, outside {low} to {high}")
+
+
+def check_launch(launch: Launch) -> None:
+    _require(launch.name, "the kernel has no name")
+    _require_range("the launch number", launch.number, 1, 2**62)
+    for what, sizes in ("grid", launch.grid), ("block", launch.block), ("cluster", launch.cluster):
+        _require(len(sizes) == 3 and min(sizes) >= 1, f"the {what} {sizes} needs three positive sizes")
+    _require_range("the number of blocks in the grid", launch.blocks, 1, limits.MAX_BLOCKS)
+    _require_range("the number of threads in a block", launch.threads_per_block, 1, limits.MAX_THREADS)
+    _require_range("the number of registers", launch.registers, 0, limits.MAX_REGISTERS)
+    _require_range("the shared memory size", launch.shared_bytes, 0, limits.MAX_SHARED_BYTES)
+    _require_range("the carve-out", launch.carve_out_bytes or 0, 0, limits.MAX_SHARED_BYTES)
+    _require_range("the architecture", launch.architecture, 0, limits.MAX_ARCHITECTURE)
+    _require_range("the stream", launch.stream, 0, 2**64 - 1)
+    _require_range("the context", launch.context, 0, 2**64 - 1)
+    _require_range("the shared window's base", launch.shared_base, 0, 2**63 - 1)
+    _require_range("the local window's base", launch.local_base, 0, 2**63 - 1)
+    _require(launch.origin in ("imported", "captured", "generated"), f"unknown origin {launch.origin!r}")
+    _require(launch.caches in (None, "cold", "carry", "warm"), f"unknown cache state {launch.caches!r}")
+    for copy in launch.copies:
+        _require(copy.direction in _DIRECTIONS, f"unknown copy direction {copy.direction!r}")
+        _require_range("a copy's address", copy.address, 0, 2**63 - 1)
+        _require_range("a copy's size", copy.bytes, 0, 2**48)
+
+
+def _check_register(register: Register) -> None:
+    _require_range(f"the span of {register.name}", register.span, 1, limits.REGISTER_FILES["R"])
+    if register.name not in ZERO_REGISTERS:
+        match = _REGISTER.fullmatch(register.name)
+        exists = match and int(match[2]) + register.span <= limits.REGISTER_FILES[match[1]]
+        _require(exists, f"there is no register {register.name!r} of span {register.span}")
+
+
+@lru_cache(maxsize=2**14)
+def check_instruction(instruction: Instruction) -> None:
+    _require(_OPCODE.fullmatch(instruction.opcode), f"{instruction.opcode!r} is not an opcode")
+    _require(_GUARD.fullmatch(instruction.guard), f"{instruction.guard!r} is not a guard")
+    _require(instruction.space in get_args(Space), f"unknown address space {instruction.space!r}")
+    for registers in instruction.destinations, instruction.sources:
+        _require_range("the number of operands", len(registers), 0, limits.MAX_OPERANDS)
+        for register in registers:
+            _check_register(register)
+    _require_range("the PC", instruction.pc, 0, 2**62)
+    _require_range("the number of addresses", instruction.addresses, 0, 2)
+    _require_range("the width", instruction.width, min(instruction.addresses, 1), limits.MAX_WIDTH)
+    _require_range("the barrier", instruction.barrier, 0, limits.MAX_BARRIERS - 1)
+    _require_range("the barrier's thread count", instruction.barrier_threads, 0, limits.MAX_THREADS)
+    _require_range("the source line", instruction.line, 0, 2**31 - 1)
+    _require_range("the immediate", instruction.immediate or 0, -(2**63), 2**63 - 1)
+    if control := instruction.control:
+        _require_range("the stall count", control.stall, 0, 255)
+        _require_range("the write barrier", control.write_barrier, -1, 7)
+        _require_range("the read barrier", control.read_barrier, -1, 7)
+        _require_range("the wait mask", control.wait_mask, 0, 255)
+        _require_range("the reuse mask", control.reuse_mask, 0, 255)
+
+
+def check_kernel(kernel: Kernel) -> None:
+    """Raise InputError unless the launch and the program are well formed. Chunks are not read."""
+    check_launch(kernel.launch)
+    _require_range("the program's length", len(kernel.program), 0, limits.MAX_PROGRAM)
+    functions = max(len(kernel.launch.functions), 1)
+    for index, instruction in enumerate(kernel.program):
+        try:
+            check_instruction(instruction)
+            _require_range("the function", instruction.function, 0, functions - 1)
+        except InputError as error:
+            raise InputError(f"instruction {index} ({instruction.opcode}): {error}") from None
+
+
+def accesses_before(program: Program) -> NDArray[np.int64]:
+    """For each index of the program and its end, the accesses that the earlier instructions record."""
+    return np.cumsum([0, *(instruction.addresses for instruction in program)], dtype=np.int64)
+
+
+@compiled
+def _check_steps(steps: np.ndarray, before: np.ndarray) -> tuple[int, float]:
+    """The accesses that a script lists, and the instructions that it executes."""
+    repeats = np.ones(MAX_LOOP_DEPTH + 1)
+    depth, accesses, executed = 0, 0, 0.0
+    for index in range(len(steps)):
+        kind, first, count = steps[index]["kind"], int(steps[index]["first"]), int(steps[index]["count"])
+        if kind == RUN:
+            if first < 0 or count < 1 or np.int64(first) + count >= len(before):
+                raise ValueError("a step runs outside the program")
+            if steps[index]["mask"] & ~steps[index]["active"]:
+                raise ValueError("a step's mask has lanes that are not active")
+            accesses += before[first + count] - before[first]
+            executed += repeats[depth] * count
+        elif kind == LOOP:
+            if count < 1 or depth == MAX_LOOP_DEPTH:
+                raise ValueError("a loop has no trips, or is nested too deeply")
+            depth += 1
+            repeats[depth] = repeats[depth - 1] * count
+        elif kind == END:
+            if depth == 0 or steps[index - 1]["kind"] == LOOP:
+                raise ValueError("a loop is empty, or ends without beginning")
+            depth -= 1
+        else:
+            raise ValueError("a step is of an unknown kind")
+    if depth:
+        raise ValueError("a loop never ends")
+    if executed > _MAX_WARP_INSTRUCTIONS:
+        raise ValueError("a warp executes more instructions than the limit")
+    return accesses, executed
+
+
+@compiled
+def _check_indices(
+    warps: np.ndarray,
+    offsets: int,
+    scripts: np.ndarray,
+    steps: np.ndarray,
+    accesses: np.ndarray,
+    patterns: int,
+    before: np.ndarray,
+) -> None:
+    groups = np.zeros(len(scripts), np.int64)
+    executed = np.zeros(len(scripts))
+    step, access = 0, 0
+    for index in range(len(scripts)):
+        script = scripts[index]
+        step_end, access_end = step + script["steps"], access + script["accesses"]
+        if script["first_step"] != step or not step <= step_end <= len(steps):
+            raise ValueError("a script's steps are out of range")
+        if script["first_access"] != access or not access <= access_end <= len(accesses):
+            raise ValueError("a script's accesses are out of range")
+        listed, executed[index] = _check_steps(steps[step:step_end], before)
+        if listed != script["accesses"]:
+            raise ValueError("a script's accesses do not match its steps")
+        for at in range(access, access_end):
+            if not 0 <= accesses[at]["pattern"] < patterns or accesses[at]["group"] < 0:
+                raise ValueError("an access names a pattern or group that does not exist")
+            groups[index] = max(groups[index], accesses[at]["group"] + 1)
+        step, access = step_end, access_end
+    if step != len(steps) or access != len(accesses):
+        raise ValueError("some steps or accesses belong to no script")
+    total = 0.0
+    for index in range(len(warps)):
+        followed, first = warps[index]["script"], warps[index]["first_offset"]
+        end = warps[index + 1]["first_offset"] if index + 1 < len(warps) else offsets
+        if not 0 <= followed < len(scripts):
+            raise ValueError("a warp names a script that does not exist")
+        if first < 0 or first + groups[followed] > end:
+            raise ValueError("a warp has fewer offsets than its script needs")
+        total += executed[followed]
+    if total > _MAX_CHUNK_INSTRUCTIONS:
+        raise ValueError("a chunk executes more instructions than the limit")
+
+
+def check_chunk(kernel: Kernel, chunk: Chunk) -> None:
+    """Raise InputError unless every index of `chunk` is in range and its scripts fit the program."""
+    for name, dtype in _DTYPES.items():
+        array = getattr(chunk, name)
+        shaped = array.shape[1:] == ((WARP_SIZE,) if name == "patterns" else ())
+        _require(array.dtype == dtype and shaped, f"a chunk's {name} have the wrong type or shape")
+    _require_range("a chunk's size in bytes", chunk.nbytes, 0, limits.MAX_CHUNK_BYTES)
+    blocks, launch = chunk.blocks, kernel.launch
+    _require(len(blocks), "a chunk has no blocks")
+    ordered = blocks[0] >= 0 and blocks[-1] < launch.blocks and (blocks[1:] > blocks[:-1]).all()
+    _require(ordered, "a chunk's blocks are out of order or outside the grid")
+    _require(
+        len(chunk.warps) == len(blocks) * launch.warps_per_block, "a chunk's warps do not fill its blocks"
+    )
+    try:
+        _check_indices(
+            chunk.warps,
+            len(chunk.offsets),
+            chunk.scripts,
+            chunk.steps,
+            chunk.accesses,
+            len(chunk.patterns),
+            accesses_before(kernel.program),
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,19 @@
+"""The limits of the trace format and its importers, each well above real use."""
+
+MAX_BLOCKS = 2**31  # a grid
+MAX_THREADS = 1024  # a block
+MAX_REGISTERS = 255  # a thread
+MAX_SHARED_BYTES = 2**20  # a block
+MAX_ARCHITECTURE = 299
+MAX_BARRIERS = 16  # a block
+MAX_PROGRAM = 2**19  # static instructions in a kernel
+MAX_OPERANDS = 16  # destinations, or sources, of an instruction
+MAX_WIDTH = 128  # bytes a lane
+MAX_WARP_INSTRUCTIONS = 2**36  # executed by one warp
+MAX_CHUNK_INSTRUCTIONS = 2**48  # executed by one chunk, so that counts stay far inside 64 bits
+MAX_CHUNK_BYTES = 2**28  # a chunk holds whole blocks, so this also bounds one block once folded
+MAX_LINE_BYTES = 2**16
+MAX_TEXT_BYTES = 2**40  # one text file, decompressed
+
+# Registers in each file, the zero register included.
+REGISTER_FILES = {"R": 256, "UR": 64, "P": 8, "UP": 8}
