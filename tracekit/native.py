@@ -1,10 +1,10 @@
 """How tracekit uses Numba: typed records, inlined helpers, cached entry points and bit intrinsics."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 import numba
 import numpy as np
@@ -24,9 +24,13 @@ _FAST: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrappe
 class Array(Protocol[T]):
     """An array as compiled code sees it. In a record, `Annotated[Array[T], n]` is `n` items inline."""
 
+    @overload
     def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Array[T]": ...
     def __setitem__(self, index: int, value: T) -> None: ...
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[T]: ...
 
 
 def _field_dtype(hint: Any) -> np.dtype[Any]:

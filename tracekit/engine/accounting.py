@@ -1,0 +1,38 @@
+"""Charges each cycle of each warp to one cause and one instruction, and samples activity over time."""
+
+from tracekit.engine.state import ACTIVITY_SAMPLES, Machine, Run, Sm
+from tracekit.native import inline
+
+
+@inline
+def charge(m: Machine, sm: Sm, slot: int, op: int, cause: int, until: int) -> None:
+    """Charge the warp's cycles that are not charged yet, up to `until`."""
+    warp = sm.warps[slot]
+    if until > warp.since:
+        m.profile[op].cycles[cause] += until - warp.since
+        run = m.run[0]
+        if run.intervals < len(m.timeline) and sm.view.index == 0:
+            interval = m.timeline[run.intervals]
+            interval.slot, interval.cause, interval.op = slot, cause, op
+            interval.block = sm.view.blocks[sm.view.warps[slot].block].index
+            interval.start, interval.end = warp.since, until
+            run.intervals += 1
+        warp.since = until
+
+
+@inline
+def sample_activity(run: Run) -> None:
+    """Note the running totals. When the samples fill up, keep every second one and double the spacing."""
+    if run.cycle - run.start < (run.samples + 1) * run.sample_cycles:
+        return
+    sample = run.activity[run.samples]
+    sample.cycle = run.cycle
+    sample.warp_instructions = run.counts.warp_instructions
+    sample.mshr_entry_cycles = run.counts.mshr_entry_cycles
+    sample.dram_bytes = run.counts.dram_read_bytes + run.counts.dram_write_bytes
+    run.samples += 1
+    if run.samples == ACTIVITY_SAMPLES:
+        run.samples //= 2
+        run.sample_cycles *= 2
+        for index in range(run.samples):
+            run.activity[index] = run.activity[2 * index + 1]

@@ -1,0 +1,36 @@
+"""DRAM: channels of fixed bandwidth behind a fixed latency."""
+
+from tracekit.engine.cache import spread
+from tracekit.engine.state import SECTOR_BYTES, TICK_BITS, Machine
+from tracekit.native import Array, count_bits, inline
+
+
+@inline
+def reserve(m: Machine, ports: Array[int], port: int, cycle: int, ticks: int) -> int:
+    """Queue work that arrives at `cycle` on a resource shared by all SMs; return when it starts.
+
+    SMs are simulated in turn, a quantum at a time, so work does not come in order of time. It queues behind
+    the backlog since the start of the quantum, and so never behind a gap that a later arrival left.
+    """
+    start = max(ports[port], m.run[0].cycle << TICK_BITS)
+    ports[port] = start + ticks
+    return max(cycle, start >> TICK_BITS)
+
+
+@inline
+def read_dram(m: Machine, line: int, sectors: int, cycle: int) -> int:
+    """When the data is in L2."""
+    run = m.run[0]
+    config, count = run.config, count_bits(sectors)
+    run.counts.dram_read_bytes += count * SECTOR_BYTES
+    channel = spread(line, config.dram_channels)
+    return reserve(m, m.channels, channel, cycle, count * config.dram_read_ticks) + config.dram_latency
+
+
+@inline
+def write_dram(m: Machine, line: int, sectors: int, cycle: int) -> int:
+    """When the channel has taken the data."""
+    run = m.run[0]
+    config, count = run.config, count_bits(sectors)
+    run.counts.dram_write_bytes += count * SECTOR_BYTES
+    return reserve(m, m.channels, spread(line, config.dram_channels), cycle, count * config.dram_write_ticks)

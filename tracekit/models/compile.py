@@ -1,0 +1,118 @@
+"""Turns a model class into native functions, and its parameters into an initial record."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import errors, types
+
+from tracekit.errors import InputError, unknown
+from tracekit.models.interface import Field
+from tracekit.models.registry import BASES, Kind, fields_of, find_model
+from tracekit.models.views import Request, Sm
+from tracekit.native import cached, layout
+
+_REQUEST = numba.from_dtype(layout(Request))
+# Each hook's result, and its arguments after `self` and `sm`. The first of a kind is required.
+HOOKS: dict[Kind, dict[str, tuple[Any, ...]]] = {
+    "scheduler": {
+        "pick": (types.int64, types.int64[::1]),
+        "on_issue": (types.none, types.int64),
+        "on_miss": (types.none, _REQUEST),
+        "on_fill": (types.none, _REQUEST),
+        "on_eviction": (types.none, types.int64, types.int64),
+        "on_barrier": (types.none, types.int64),
+    },
+    "mshr": {
+        "admit": (types.int64, _REQUEST),
+        "on_fill": (types.none, _REQUEST),
+        "on_complete": (types.none, types.int64),
+    },
+}
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    name: str
+    addresses: dict[str, int]  # of each hook's native code; 0 where the model has none
+    initial: Any  # one record
+    counters: tuple[str, ...]
+
+
+def _record_layout(model: type) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            (name, "f8" if isinstance(field.default, float) else "i8", (field.length,) if field.length else ())
+            for name, field in fields_of(model).items()
+        ],
+        align=True,
+    )
+
+
+@cache
+def _compile_hook(model: type, kind: Kind, hook: str) -> Any:
+    result, *arguments = HOOKS[kind][hook]
+    signature = result(numba.from_dtype(_record_layout(model)), numba.from_dtype(layout(Sm)), *arguments)
+    method = getattr(model, hook)
+    # A copy, because caching renames the function and a subclass may compile it for another record.
+    function = FunctionType(method.__code__, method.__globals__, hook, None, method.__closure__)
+    if model.__module__.startswith("tracekit."):
+        dispatcher: Any = cached(function, ("models",), _nrt=False)
+    else:
+        dispatcher = numba.njit(boundscheck=True)(function)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature.args]
+
+
+def _addresses(model: type, kind: Kind, name: str) -> dict[str, int]:
+    for member in dir(model):
+        if member.startswith("on_") and member not in HOOKS[kind]:
+            raise InputError(f"{name}: {unknown('hook', member, HOOKS[kind])}")
+    addresses = dict.fromkeys(HOOKS[kind], 0)
+    for hook in addresses:
+        if getattr(model, hook) is not getattr(BASES[kind], hook):
+            try:
+                compiled = _compile_hook(model, kind, hook)
+            except (errors.NumbaError, TypeError) as error:
+                raise InputError(f"{name}: Numba cannot compile {hook}:\n{str(error).strip()}") from error
+            addresses[hook] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    required = next(iter(addresses))
+    if not addresses[required]:
+        raise InputError(f"{name}: a {kind} model must define {required}")
+    return addresses
+
+
+def _checked(key: str, field: Field, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    whole = not isinstance(field.default, float)
+    if not abs(number) < 2**53 or (whole and not number.is_integer()):
+        raise InputError(f"{key} must be a {'whole ' if whole else ''}number, not {value!r}")
+    if field.minimum is not None and number < field.minimum:
+        raise InputError(f"{key} must be at least {field.minimum}, not {value}")
+    if field.maximum is not None and number > field.maximum:
+        raise InputError(f"{key} must be at most {field.maximum}, not {value}")
+    return number
+
+
+def compile_model(model: str | type, kind: Kind, parameters: Mapping[str, Any]) -> CompiledModel:
+    found = find_model(model, kind)
+    name = model if isinstance(model, str) else model.__name__
+    fields = fields_of(found)
+    initial = np.zeros(1, _record_layout(found))
+    for key, field in fields.items():
+        initial[key] = field.default
+    settable = [key for key, field in fields.items() if field.role == "parameter"]
+    for key, value in parameters.items():
+        if key not in settable:
+            raise InputError(f"{kind} model {name}: {unknown('parameter', key, settable)}")
+        initial[key] = _checked(f"{kind}.{key}", fields[key], value)
+    counters = tuple(key for key, field in fields.items() if field.role == "counter")
+    return CompiledModel(name, _addresses(found, kind, name), initial, counters)

@@ -1,0 +1,1 @@
+"""The built-in MSHR models, each named as its file is."""

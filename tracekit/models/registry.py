@@ -1,0 +1,66 @@
+"""Finds a model by name: a built-in, an installed entry point, or `file.py:Class`."""
+
+import inspect
+import pkgutil
+from importlib import import_module, metadata
+from types import ModuleType
+from typing import Literal
+
+from tracekit.errors import InputError, unknown
+from tracekit.models.interface import Field, Mshr, Scheduler
+from tracekit.user_code import load_file
+
+Kind = Literal["scheduler", "mshr"]
+BASES: dict[Kind, type] = {"scheduler": Scheduler, "mshr": Mshr}
+_PACKAGES = {"scheduler": "tracekit.models.schedulers", "mshr": "tracekit.models.mshr"}
+_ENTRY_POINT_GROUPS = {"scheduler": "tracekit.schedulers", "mshr": "tracekit.mshr"}
+
+
+def _built_in_names(kind: Kind) -> list[str]:
+    modules = pkgutil.iter_modules(import_module(_PACKAGES[kind]).__path__)
+    return [module.name.replace("_", "-") for module in modules]
+
+
+def model_names(kind: Kind) -> list[str]:
+    return sorted({*_built_in_names(kind), *metadata.entry_points(group=_ENTRY_POINT_GROUPS[kind]).names})
+
+
+def _models_in(module: ModuleType, kind: Kind) -> dict[str, type]:
+    return {
+        name: member
+        for name, member in inspect.getmembers(module, inspect.isclass)
+        if issubclass(member, BASES[kind]) and member.__module__ == module.__name__
+    }
+
+
+def _from_file(name: str, kind: Kind) -> type:
+    path, class_name = (name, "") if name.endswith(".py") else name.rsplit(":", 1)
+    models = _models_in(load_file(path), kind)
+    if not class_name and len(models) == 1:
+        return next(iter(models.values()))
+    if class_name not in models:
+        raise InputError(f"{path}: {unknown(f'{BASES[kind].__name__} class', class_name, models)}")
+    return models[class_name]
+
+
+def find_model(model: str | type, kind: Kind) -> type:
+    found = model
+    if isinstance(model, str):
+        if model.endswith(".py") or ".py:" in model:
+            return _from_file(model, kind)
+        if model.lower() in _built_in_names(kind):
+            module = import_module(f"{_PACKAGES[kind]}.{model.lower().replace('-', '_')}")
+            return next(iter(_models_in(module, kind).values()))
+        installed = metadata.entry_points(group=_ENTRY_POINT_GROUPS[kind], name=model)
+        if not installed:
+            raise unknown(f"{kind} model", model, model_names(kind))
+        found = next(iter(installed)).load()
+    if not (isinstance(found, type) and issubclass(found, BASES[kind])):
+        raise InputError(f"{model}: a {kind} model is a subclass of tracekit.models.{BASES[kind].__name__}")
+    return found
+
+
+def fields_of(model: type) -> dict[str, Field]:
+    """The model's fields, those of its base class first: the engine finds them at the record's start."""
+    members = (item for owner in reversed(model.__mro__) for item in vars(owner).items())
+    return {name: member for name, member in members if isinstance(member, Field)}

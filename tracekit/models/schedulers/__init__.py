@@ -1,0 +1,1 @@
+"""The built-in schedulers: the file `two_level.py` is the model `two-level`."""

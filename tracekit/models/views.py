@@ -1,0 +1,47 @@
+"""What a plug-in sees of its SM. The engine keeps these up to date; plug-ins only read them, except where noted."""
+
+from typing import Annotated
+
+from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
+from tracekit.native import Array
+
+Integers = Array[int]
+
+
+class Warp:
+    resident: bool
+    at_barrier: bool
+    waits_for_memory: bool  # its next instruction needs, or needed, the result of a global or local load
+    next_is_memory: bool  # its next instruction accesses global or local memory
+    age: int  # rank in launch order on this SM: lower is older, and a new warp in the slot has a new one
+    block: int  # slot in `Sm.blocks`
+    pc: int  # of its next instruction
+    issued: int  # instructions so far
+    loads: int  # load instructions with a request outstanding
+
+
+class Block:
+    index: int  # linear index in the grid
+    warps: int  # that have not finished
+    at_barrier: int  # warps waiting at a barrier
+
+
+class Sm:
+    cycle: int
+    index: int
+    schedulers: int  # slot `w` belongs to scheduler `w % schedulers`
+    slots: int  # warp slots that this kernel can fill
+    mshr_entries: int  # the MSHR model's `in_use`
+    warps: Annotated[Array[Warp], MAX_WARPS]
+    blocks: Annotated[Array[Block], MAX_BLOCKS]
+
+
+class Request:
+    """The part of one load instruction that falls in one 128-byte line and that L1 cannot serve yet."""
+
+    warp: int
+    line: int  # byte address // 128
+    sectors: int  # bit mask of its four 32-byte sectors
+    first: bool  # no earlier request of this instruction has been admitted
+    in_flight: bool  # L1 is already waiting for these sectors, so it adds no traffic
+    entry: int  # the MSHR model may set this in `admit`, and finds it again in `on_fill`
