@@ -18,6 +18,8 @@ _HOMES = {
     "read_results": "results",
     "table_cases": "analysis.diff",
     "write_measurements": "measurements",
+    "import_trace": "sources.open",
+    "open_trace": "sources.open",
     "read_trace": "trace.file",
     "write_trace": "trace.file",
 }

@@ -1,18 +1,8 @@
-"""The Numba decorator of the trace and import code.
+"""The Numba decorator of the trace code: it may allocate, and it checks bounds."""
 
-Numba's cache misses edits to callees in other files, so compiled functions call only within their own file.
-"""
-
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-from numba import njit
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from tracekit.native import F, cached
 
 
-def compiled(function: Function) -> Function:
-    try:
-        return cast(Function, njit(cache=True, boundscheck=True)(function))
-    except RuntimeError:  # there is no writable place for the cache
-        return cast(Function, njit(boundscheck=True)(function))
+def compiled(function: F) -> F:
+    """Compiled functions call only within their own file, whose edits Numba notices by itself."""
+    return cached(function, (), boundscheck=True, no_cfunc_wrapper=True)

@@ -40,7 +40,7 @@ def _offset_groups(warps: np.ndarray, offsets: int) -> np.ndarray:
     return np.arange(offsets) - starts[:-1].repeat(lengths)
 
 
-def _records(dtype: np.dtype, **fields: np.ndarray) -> np.ndarray:
+def records(dtype: np.dtype, **fields: np.ndarray) -> np.ndarray:
     records = np.zeros(len(next(iter(fields.values()))), dtype)
     for name, values in fields.items():
         records[name] = values
@@ -75,20 +75,20 @@ def decode(columns: Columns) -> Chunk:
     if len(lanes) % WARP_SIZE:
         raise InputError(f"a pattern does not have {WARP_SIZE} lanes")
     first_offsets = _sums(columns["warps"]["first_offset_delta"])
-    warps = _records(WARP, script=columns["warps"]["script"], first_offset=first_offsets)
+    warps = records(WARP, script=columns["warps"]["script"], first_offset=first_offsets)
     active = steps.pop("guarded_off") ^ steps["mask"]
     return Chunk(
         blocks=_sums(columns["blocks"]["delta"]),
         warps=warps,
         offsets=_sums_by(_offset_groups(warps, len(offsets)), offsets),
-        scripts=_records(
+        scripts=records(
             SCRIPT,
             first_step=_sums(scripts["steps"]) - scripts["steps"],
             first_access=_sums(scripts["accesses"]) - scripts["accesses"],
             **scripts,
         ),
-        steps=_records(STEP, active=active, **steps),
-        accesses=_records(
+        steps=records(STEP, active=active, **steps),
+        accesses=records(
             ACCESS,
             base=_sums_by(accesses["group"], accesses["base_delta"]),
             strides=np.array([accesses[f"stride{depth}"] for depth in range(MAX_LOOP_DEPTH)]).T,

@@ -1,0 +1,1 @@
+"""Reads and writes the text traces of Accel-Sim's tracer."""

@@ -1,0 +1,168 @@
+"""Reads one kernel file, grouped or raw, into chunks."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from tracekit.errors import InputError
+from tracekit.native import layout, records
+from tracekit.sources.accelsim import scan
+from tracekit.sources.accelsim.async_copies import AsyncCopyPairs
+from tracekit.sources.accelsim.header import Header, Overrides, read_header
+from tracekit.sources.accelsim.program import ProgramBuilder
+from tracekit.sources.text import LineError, text_blocks
+from tracekit.trace.chunk import WARP_SIZE, Chunk
+from tracekit.trace.executions import EXECUTION, Executions
+from tracekit.trace.kernel import Launch
+from tracekit.trace.opcodes import mnemonic, opcode_class
+from tracekit.trace.pack import pack
+from tracekit.trace.program import Program
+from tracekit.trace.sort import sort_by_warp
+
+_ROWS, _ACCESSES, _DISCOVERIES = 2**15, 2**12, 2**10  # read at a time
+_LEADING_NUMBERS = re.compile(
+    rb"^[ \t]*((?:\d+[ \t]+){0,16}?)[0-9a-f]{4,16}[ \t]+[0-9a-f]{8}[ \t]+\d+[ \t]+[A-Z]", re.MULTILINE | re.I
+)
+_COORDINATES = 4
+_ENDINGS = ("EXIT", "KILL", "BPT", "RET")
+_PARTIAL = "the file is cut short (--partial imports what there is)"
+
+
+def _scanner(header: Header, body: bytes) -> np.ndarray:
+    """The header does not announce every leading column, so the first instruction decides their number."""
+    launch, grouped = header.launch, body.lstrip().startswith(b"#")
+    first = _LEADING_NUMBERS.search(body)
+    leading = len(first[1].split()) - header.line_info if first else 0
+    immediates = scan.ALWAYS if header.version >= 5 else scan.SOMETIMES if header.version >= 4 else scan.NEVER
+    scanner = records(scan.Scanner, 1)
+    settings = {
+        "grouped": grouped,
+        "leading": max(leading, 0 if grouped else _COORDINATES),
+        "line_info": header.line_info,
+        "immediates": immediates,
+        **dict(zip(("grid_x", "grid_y", "grid_z"), launch.grid, strict=True)),
+        "warps_per_block": launch.warps_per_block,
+        "shared_base": launch.shared_base,
+        "local_base": launch.local_base,
+    }
+    for name, value in settings.items():
+        scanner[name] = value
+    scan.start(scanner)
+    return scanner
+
+
+class KernelFile:
+    """Read `chunks` to its end; only then are `launch`, `program` and the counts complete."""
+
+    def __init__(self, path: Path, overrides: Overrides, partial: bool, progress: Callable[[float], None]):
+        self._path, self._partial = path, partial
+        self._blocks = text_blocks(path, progress)
+        try:
+            opening = next(self._blocks, b"")
+        except LineError as error:
+            raise InputError(f"{path}, line {1 + error.ahead}: {error}") from None
+        self._header = read_header(path, opening, overrides)
+        self._body = opening[self._header.end :]
+        self._scanner = _scanner(self._header, self._body)
+        self._state = self._scanner[0]
+        self._state["line"] = 1 + opening.count(b"\n", 0, self._header.end)
+        self._builder = ProgramBuilder()
+        self._pairs = AsyncCopyPairs(self._builder.instructions)
+        self.unknown_opcodes: Counter[str] = Counter()  # warp instructions
+        self.caveats: Counter[str] = Counter()
+
+    @property
+    def launch(self) -> Launch:
+        launch = self._header.launch
+        return replace(launch, functions=self._builder.functions(launch.name))
+
+    @property
+    def program(self) -> Program:
+        return tuple(self._builder.instructions)
+
+    def _error(self, cause: object, ahead: int = 0) -> InputError:
+        return InputError(f"{self._path}, line {self._state['line'] + ahead}: {cause}")
+
+    def _discover(self, text: bytes, discoveries: np.ndarray) -> None:
+        for (
+            line,
+            start,
+            end,
+            pc,
+            source_line,
+            width,
+            has_immediate,
+            immediate,
+            window,
+        ) in discoveries.tolist():
+            try:
+                value = immediate if has_immediate else None
+                self._builder.add(line, text[start:end], pc, source_line, width, value, window)
+            except InputError as error:
+                raise InputError(f"{self._path}, line {line}: {error}") from None
+
+    def _scan(self) -> Iterator[Executions]:
+        state, table = self._state, np.zeros((scan.TABLE_SLOTS, 2), np.int64)
+        discoveries = np.empty(_DISCOVERIES, layout(scan.Discovery))
+        for block in chain([self._body], self._blocks):
+            text = block if block.endswith(b"\n") else block + b"\n"
+            state["at"] = 0
+            while state["at"] < len(text):
+                rows, lanes = np.empty(_ROWS, EXECUTION), np.empty((_ACCESSES, WARP_SIZE), np.int64)
+                try:
+                    scan.scan(np.frombuffer(text, np.uint8), self._scanner, table, discoveries, rows, lanes)
+                except ValueError as error:
+                    cut_short = text is not block and text.find(b"\n", state["at"]) == len(block)
+                    raise self._error("the file is cut short in this line" if cut_short else error) from None
+                self._discover(text, discoveries[: state["discoveries"]])
+                yield Executions(rows[: state["rows"]].copy(), lanes[: state["accesses"]].copy())
+        if scan.inside_block(state) and not self._partial:
+            raise self._error(f"the last block has no #END_TB: {_PARTIAL}", -1)
+
+    def _watch(self, batches: Iterator[Executions]) -> Iterator[Executions]:
+        """Count unknown opcodes, and notice a raw file whose warps stop before their end."""
+        instructions = self._builder.instructions
+        executed, endings, last = np.zeros(0, np.int64), set(), np.zeros(0, EXECUTION)
+        for batch in batches:
+            counts = np.bincount(batch.rows["instruction"], minlength=len(instructions))
+            counts[: len(executed)] += executed
+            executed = counts
+            if len(batch) and not self._state["grouped"]:
+                rows = np.concatenate((last, batch.rows))
+                endings.update(rows["instruction"][:-1][rows["warp"][1:] != rows["warp"][:-1]].tolist())
+                last = rows[-1:]
+            yield batch
+        for instruction, count in zip(instructions, executed.tolist(), strict=True):
+            if opcode_class(instruction.opcode) is None:
+                self.unknown_opcodes[mnemonic(instruction.opcode)] += count
+        endings.update(last["instruction"].tolist())
+        if not self._partial and any(mnemonic(instructions[i].opcode) not in _ENDINGS for i in endings):
+            raise self._error(f"some warps never reach EXIT: {_PARTIAL}", -1)
+
+    def chunks(self) -> Iterator[Chunk]:
+        state, launch = self._state, self._header.launch
+        batches = self._scan() if state["grouped"] else sort_by_warp(self._scan())
+        blocks, last_block = 0, int(state["last_block"])
+        try:
+            for chunk in pack(self._watch(self._pairs.merged(batches)), launch.warps_per_block):
+                blocks, last_block = blocks + len(chunk.blocks), int(chunk.blocks[-1])
+                yield chunk
+        except LineError as error:
+            raise self._error(error, error.ahead) from None
+        if not blocks:
+            raise self._error("the file ends without any instruction", -1)
+        if max(last_block, state["last_block"]) < launch.blocks - 1 and not self._partial:
+            raise self._error(
+                f"only {blocks:,} of the grid's {launch.blocks:,} blocks are here: {_PARTIAL}", -1
+            )
+        self.caveats += {
+            "blocks have no instructions in the trace, and are left out": launch.blocks - blocks,
+            "lines have extra fields of a modified tracer, which are ignored": int(state["extended_lines"]),
+            "lines list more addresses than their mask has lanes, as tracers before November 2020 did; "
+            "their addresses may belong to other lanes": int(state["overlong_payloads"]),
+        }

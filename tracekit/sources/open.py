@@ -1,0 +1,90 @@
+"""Opens any source of a trace."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tracekit.errors import InputError
+from tracekit.files import PathLike, arrow_kind
+from tracekit.sources.accelsim.header import Overrides
+from tracekit.sources.accelsim.listing import find_kernel_files
+from tracekit.sources.accelsim.read import import_accelsim
+from tracekit.sources.text import LineError, text_blocks
+from tracekit.trace.file import read_trace, trace_writer, write_trace
+from tracekit.trace.kernel import Kernel, Trace
+
+Progress = Callable[[str, float], None]
+
+_SIGNS = {
+    "kernel": re.compile(rb"^\W*-kernel name\s*=|^#BEGIN_TB", re.MULTILINE | re.IGNORECASE),
+    "mem_trace": re.compile(rb"MEMTRACE:"),
+    "list": re.compile(rb"^\W*MemcpyHtoD\s*,|\A[^,]*\.trace[gz]?(\.xz)?\s*$", re.MULTILINE | re.IGNORECASE),
+}
+
+
+def text_format(path: Path) -> str | None:
+    """Tell an Accel-Sim `kernel` file, a `list` and `mem_trace` output apart, by name or opening."""
+    if re.search(r"\.trace[gz](\.xz)?$", path.name):
+        return "kernel"
+    if path.name.startswith("kernelslist"):
+        return "list"
+    try:
+        opening = next(text_blocks(path), b"")
+    except LineError as error:
+        raise InputError(f"{path}, line {1 + error.ahead}: {error}") from None
+    return next((name for name, sign in _SIGNS.items() if sign.search(opening)), None)
+
+
+def _is_stored(path: Path) -> bool:
+    return not path.is_dir() and arrow_kind(path) is not None
+
+
+def import_trace(
+    source: PathLike,
+    path: PathLike,
+    *,
+    registers: int | None = None,
+    shared_bytes: int | None = None,
+    architecture: int | None = None,
+    partial: bool = False,
+    progress: Progress | None = None,
+) -> Trace:
+    """Convert an Accel-Sim folder, list or kernel file, or NVBit `mem_trace` output, to a trace file.
+
+    `registers`, `shared_bytes` and `architecture` replace the values in every kernel's header. `partial`
+    accepts a kernel whose last blocks or instructions are missing. `progress` gets a label and a fraction.
+    """
+    origin, overrides = Path(source), Overrides(registers, shared_bytes, architecture)
+    if _is_stored(origin):
+        write_trace(open_trace(origin, **overrides._asdict()), path)
+        return read_trace(path)
+    if Path(path).exists() and origin.samefile(path):
+        raise InputError(f"{path}: the output would replace the source")
+    form = None if origin.is_dir() else text_format(origin)
+    with trace_writer(path) as writer:
+        entries = find_kernel_files(origin, is_list=form == "list")
+        import_accelsim(origin, entries, writer, overrides, partial, progress or (lambda label, done: None))
+    return read_trace(path)
+
+
+def open_trace(
+    source: PathLike | Trace | Kernel,
+    *,
+    registers: int | None = None,
+    shared_bytes: int | None = None,
+    architecture: int | None = None,
+    partial: bool = False,
+    progress: Progress | None = None,
+) -> Trace:
+    """The kernels of a trace file, or of anything that `import_trace` takes, with the same options."""
+    overrides = Overrides(registers, shared_bytes, architecture)
+    if not isinstance(source, str | os.PathLike):
+        return overrides.applied([source] if isinstance(source, Kernel) else source)
+    if _is_stored(Path(source)):
+        return overrides.applied(read_trace(source))
+    # The trace keeps its file open, so the file outlives its name.
+    with tempfile.TemporaryDirectory(prefix="tracekit-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder, "trace.arrow")
+        return import_trace(source, scratch, **overrides._asdict(), partial=partial, progress=progress)

@@ -1,0 +1,83 @@
+"""Executed instructions as flat rows: what importers and capture produce, before they are packed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+EXECUTION = np.dtype(
+    [
+        ("warp", "i8"),  # linear block index x warps per block + warp within the block
+        ("instruction", "i4"),  # index into the program
+        ("mask", "u4"),
+        ("active", "u4"),
+        ("addresses", "u2"),  # equal to `Instruction.addresses`
+        ("inferred", "u2"),  # 0 or 1
+    ]
+)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> NDArray[np.int64]:
+    """The indices of each range, one after another."""
+    ends = lengths.cumsum(dtype=np.int64)
+    return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
+
+
+@dataclass(frozen=True)
+class Executions:
+    """Warp instructions. Each row owns the next `addresses` rows of `lanes`, even if its mask is empty."""
+
+    rows: NDArray[np.void]  # EXECUTION
+    lanes: NDArray[np.int64]  # (accesses, WARP_SIZE) addresses; those of masked lanes are ignored
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.lanes.nbytes
+
+    def first_accesses(self) -> NDArray[np.int64]:
+        counts = self.rows["addresses"]
+        return counts.cumsum(dtype=np.int64) - counts
+
+    def split(self, at: int) -> tuple[Executions, Executions]:
+        access = int(self.rows["addresses"][:at].sum())
+        return Executions(self.rows[:at], self.lanes[:access]), Executions(
+            self.rows[at:], self.lanes[access:]
+        )
+
+    def take(self, indices: np.ndarray) -> Executions:
+        rows = self.rows.take(indices)
+        return Executions(rows, self.lanes[ranges(self.first_accesses()[indices], rows["addresses"])])
+
+    def sorted(self) -> Executions:
+        """By warp, each warp's rows staying in their order."""
+        return self.take(self.rows["warp"].argsort(kind="stable"))
+
+
+def join(parts: Sequence[Executions]) -> Executions:
+    if len(parts) == 1:
+        return parts[0]
+    # NumPy copies records field by field, and plain bytes far faster.
+    rows = np.concatenate([part.rows.view(f"V{EXECUTION.itemsize}") for part in parts]).view(EXECUTION)
+    return Executions(rows, np.concatenate([part.lanes for part in parts]))
+
+
+def regroup(batches: Iterable[Executions], size: int) -> Iterator[Executions]:
+    """The same rows, in batches that are not empty and hold about `size` bytes."""
+    held: list[Executions] = []
+    held_bytes = 0
+    for rest in batches:
+        while len(rest):
+            part, rest = rest.split(max(1, len(rest) * size // rest.nbytes))
+            held.append(part)
+            held_bytes += part.nbytes
+            if 2 * held_bytes >= size:
+                yield join(held)
+                held, held_bytes = [], 0
+    if held:
+        yield join(held)

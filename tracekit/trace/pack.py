@@ -1,0 +1,133 @@
+"""Packs flat executions into chunks, in bounded memory.
+
+    rows = np.zeros(count, EXECUTION)     # fill in warp, instruction, mask, active, addresses, inferred
+    lanes = np.zeros((accesses, 32), np.int64)
+    chunks = pack([Executions(rows, lanes)], launch.warps_per_block)
+
+Rows that are not in order of warp go through `sort.sort_by_warp` first.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tracekit.errors import InputError
+from tracekit.trace._compiled import compiled
+from tracekit.trace.chunk import ACCESS, SCRIPT, STEP, WARP, Chunk
+from tracekit.trace.columns import records
+from tracekit.trace.executions import Executions, join, ranges, regroup
+from tracekit.trace.fold import BASE, GROUP, PATTERN, STRIDES, Folded, fold, intern, starts_of
+from tracekit.trace.limits import MAX_CHUNK_BYTES
+
+_BATCH_BYTES = 2**22
+_WARP_BYTES = 2**25  # a longer warp is folded in parts, and its loops break between them
+_CHUNK_BYTES = 2**22  # folded, before warps share their scripts
+_CHUNK_BLOCKS = 2**14
+
+
+@compiled
+def _take_offsets(accesses: np.ndarray, starts: np.ndarray, operands: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number each warp's groups from 0, and make their bases relative to the first of each."""
+    offsets, first_offsets = np.zeros(len(accesses), np.int64), np.zeros(len(starts) - 1, np.int64)
+    places = np.zeros(operands, np.int64)  # one more than the operand's latest place in `offsets`
+    taken = 0
+    for warp in range(len(starts) - 1):
+        first_offsets[warp] = taken
+        for access in range(starts[warp], starts[warp + 1]):
+            operand = accesses[access, GROUP]
+            if places[operand] <= first_offsets[warp]:
+                offsets[taken] = accesses[access, BASE]
+                taken += 1
+                places[operand] = taken
+            accesses[access, BASE] -= offsets[places[operand] - 1]
+            accesses[access, GROUP] = places[operand] - 1 - first_offsets[warp]
+    return offsets[:taken], first_offsets
+
+
+def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
+    """One chunk, in which warps that differ only by their offsets follow one script."""
+    whole = Folded(*map(np.concatenate, zip(*parts, strict=True)))
+    steps, accesses = whole.steps, whole.accesses
+    numbers, distinct = intern(whole.patterns)
+    shifts = starts_of(np.array([len(part.patterns) for part in parts]))[:-1]
+    accesses[:, PATTERN] = numbers[accesses[:, PATTERN] + shifts.repeat([len(p.accesses) for p in parts])]
+
+    blocks = np.unique(whole.warps // warps_per_block)
+    every_warp = (blocks[:, None] * warps_per_block + np.arange(warps_per_block)).ravel()
+    bounds = np.append(whole.warps.searchsorted(every_warp), len(whole.warps))
+    step_starts, access_starts = starts_of(whole.step_counts)[bounds], starts_of(whole.access_counts)[bounds]
+    offsets, first_offsets = _take_offsets(accesses, access_starts, accesses[:, GROUP].max(initial=0) + 1)
+
+    halves = intern(steps, step_starts)[0], intern(accesses, access_starts)[0]
+    scripts, leaders = intern(np.stack(halves, axis=1))
+    step_counts = step_starts[leaders + 1] - step_starts[leaders]
+    access_counts = access_starts[leaders + 1] - access_starts[leaders]
+    steps = steps[ranges(step_starts[leaders], step_counts)]
+    accesses = accesses[ranges(access_starts[leaders], access_counts)]
+    return Chunk(
+        blocks=blocks,
+        warps=records(WARP, script=scripts, first_offset=first_offsets),
+        offsets=offsets.copy(),
+        scripts=records(
+            SCRIPT,
+            first_step=starts_of(step_counts)[:-1],
+            steps=step_counts,
+            first_access=starts_of(access_counts)[:-1],
+            accesses=access_counts,
+        ),
+        steps=records(STEP, **dict(zip(STEP.names or (), steps.T, strict=True))),
+        accesses=records(
+            ACCESS,
+            base=accesses[:, BASE],
+            strides=accesses[:, STRIDES:],
+            pattern=accesses[:, PATTERN],
+            group=accesses[:, GROUP],
+        ),
+        patterns=whole.patterns[distinct],
+    )
+
+
+def _cut_at_blocks(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Executions]:
+    """The same rows, cut between blocks where they are small, else between warps where those are."""
+    held: list[Executions] = []
+    last_warp = 0
+    for batch in regroup(batches, _BATCH_BYTES):
+        warps = batch.rows["warp"]
+        if warps[0] < last_warp or (warps[1:] < warps[:-1]).any():
+            raise ValueError("executions must be in order of warp")
+        last_warp = int(warps[-1])
+        if held:
+            both = join(held)
+            warps = both.rows["warp"]
+            edge = int(warps[-1])
+            cut = int(warps.searchsorted(edge - edge % warps_per_block) or warps.searchsorted(edge))
+            done, rest = both.split(cut or (len(both) if both.nbytes > _WARP_BYTES else 0))
+            if len(done):
+                yield done
+            held = [rest]
+        held.append(batch)
+    if held:
+        yield join(held)
+
+
+def pack(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Chunk]:
+    """Chunks that execute exactly the rows of `batches`.
+
+    Rows come in order of warp, and each warp's in the order it ran them. Batches may be of any size and may
+    end anywhere. A warp without rows gets an empty script; a block without rows is left out.
+    """
+    parts: list[Folded] = []
+    size, blocks, last_block = 0, 0, -1
+    for batch in _cut_at_blocks(batches, warps_per_block):
+        first_block = batch.rows["warp"][0] // warps_per_block
+        if first_block != last_block and (size >= _CHUNK_BYTES or blocks >= _CHUNK_BLOCKS):
+            yield _share(parts, warps_per_block)
+            parts, size, blocks = [], 0, 0
+        parts.append(fold(batch))
+        last_block = batch.rows["warp"][-1] // warps_per_block
+        size += sum(array.nbytes for array in parts[-1])
+        blocks += last_block - first_block + 1
+        if size > MAX_CHUNK_BYTES:
+            raise InputError(f"block {last_block} needs more than the limit of {MAX_CHUNK_BYTES >> 20} MiB")
+    if parts:
+        yield _share(parts, warps_per_block)
