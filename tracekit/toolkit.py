@@ -79,8 +79,8 @@ def describe_exit(status: int) -> str:
     return f"was stopped by a signal ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
 
 
-def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, quiet: bool) -> None:
-    """Run `command` under Nsight Compute, which writes to `log`. The card's clocks are left alone."""
+def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, quiet: bool) -> str:
+    """Run `command` under Nsight Compute, and give what that wrote to `log`. The card's clocks are left alone."""
     ncu = [find_tool("ncu"), "--clock-control", "none", "--target-processes", "all", "--log-file", str(log)]
     output = subprocess.DEVNULL if quiet else None
     done = subprocess.run([*ncu, *options, *command], stdout=output, stderr=output)
@@ -90,3 +90,4 @@ def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, q
     errors = [line.removeprefix("==ERROR==").strip() for line in text.splitlines() if line.startswith("==ERROR==")]
     if errors or done.returncode:
         raise InputError(f"Nsight Compute failed: {' '.join(errors[:3]) or 'it ' + describe_exit(done.returncode)}")
+    return text

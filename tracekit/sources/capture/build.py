@@ -45,7 +45,7 @@ def build(architectures: Iterable[int]) -> Injection:
     version = run_tool("nvcc", "--version")
     headers, libraries = _sanitizer()
     common = ["-std=c++17", "-O2", f"-I{headers}"]
-    host = [*common, str(_SOURCES / "inject.cpp"), "-shared", "-cudart=none", "-Xcompiler=-fPIC", "-ldl"]
+    host = [*common, str(_SOURCES / "inject.cpp"), "-shared", "-cudart=none", "-Xcompiler=-fPIC"]
     host += [f"-L{libraries}", "-lsanitizer-public", f"-Xlinker=-rpath={libraries}"]
     # The program may bring an older C++ library than the compiler's, as conda environments do.
     host += ["-Xcompiler=-static-libstdc++", "-Xlinker=--exclude-libs=ALL"]

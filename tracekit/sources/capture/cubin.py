@@ -24,6 +24,7 @@ class Cubin:
         headers = list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
         titles = image[headers[names][4] :][: headers[names][5]]
         places = {_string(titles, name): slice(at, at + size) for name, _, _, _, at, size, *_ in headers}
+        self._sizes = {name: place.stop - place.start for name, place in places.items()}
         strings = image[places[".strtab"]]
         self._symbols = {
             _string(strings, name): index
@@ -47,6 +48,10 @@ class Cubin:
     def registers(self, kernel: str) -> int:
         """As compiled. The driver's figure includes the registers that the patches need."""
         return self._registers.get(self._symbol(kernel), 0)
+
+    def shared_bytes(self, kernel: str) -> int:
+        """Static shared memory. From sm_90 on, this includes the part that the driver reserves."""
+        return self._sizes.get(f".nv.shared.{kernel}", 0)
 
     def listing(self, function: str) -> str:
         only = f"--cuda-function-index={self._symbol(function)}"

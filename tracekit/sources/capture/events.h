@@ -31,7 +31,7 @@ struct Events {
       int32_t cycles = follows ? std::max(int32_t(record->entered - previous->left), 0) : 0;
       Event event{record->pc, 0, record->warp, record->mask, 0, record->kind,
                   std::min(cycles / CYCLES_PER_TICK, MAX_TICKS)};
-      if (record->kind >= CALL) place(*record, event);
+      if (record->kind != PASS) place(*record, event);
       events.push_back(event);
       previous = record;
     }

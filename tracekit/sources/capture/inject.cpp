@@ -2,7 +2,6 @@
 //
 // It sends each launch's name to tracekit, which answers with the launch's number, or 0 to leave it out. For
 // launch N it writes N.events, N.patterns and, last of all, N.launch: lines of a key and its values.
-#include <dlfcn.h>
 #include <elf.h>
 #include <sanitizer.h>
 #include <sys/socket.h>
@@ -20,7 +19,6 @@
 #include <utility>
 
 #include "events.h"
-#include "generated_cuda_meta.h"
 
 namespace {
 
@@ -28,14 +26,6 @@ using std::string;
 
 #define CHECK(call) \
   if (int status = (call)) throw std::runtime_error(#call " failed with status " + std::to_string(status))
-#define DRIVER(name) reinterpret_cast<decltype(&name)>(driver_symbol(QUOTE(name)))
-#define QUOTE(name) #name
-
-void* driver_symbol(const char* name) {
-  void* symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-  if (!symbol) throw std::runtime_error(string("the driver lacks ") + name);
-  return symbol;
-}
 
 const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
     {SANITIZER_INSTRUCTION_BLOCK_ENTER, "on_enter"},
@@ -84,7 +74,6 @@ struct State {
   string copies;
 };
 State* state;  // never freed: the driver calls back while the program exits
-thread_local unsigned dynamic_shared_bytes;
 
 void save(const string& name, const void* data, size_t bytes) {
   string path = state->folder + "/" + name, scratch = path + ".part";
@@ -139,29 +128,22 @@ void prepare(Context& context, Module& module, const Sanitizer_LaunchData& launc
       throw std::runtime_error("the GPU has no room for the record buffer; lower --buffer-mib");
     context.empty = {0, bytes / 8};
   }
-  if (state->running.size() == 1) {
+  if (state->running.size() == 1)
     CHECK(sanitizerMemcpyHostToDeviceAsync(context.arena, &context.empty, sizeof(Arena), launch.hStream));
-    CHECK(sanitizerStreamSynchronize(launch.hStream));
-  }
 }
 
-string describe(const Sanitizer_LaunchData& launch, const Context& context, const Module& module, unsigned shared) {
-  int fixed = 0;
-  char device[256];
-  CHECK(DRIVER(cuFuncGetAttribute)(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, launch.function));
-  CHECK(DRIVER(cuDeviceGetName)(device, sizeof device, launch.device));
+string describe(const Sanitizer_LaunchData& launch, const Context& context, const Module& module) {
   std::ostringstream facts;
   facts.imbue(std::locale::classic());
   facts << "grid " << launch.gridDim_x << ' ' << launch.gridDim_y << ' ' << launch.gridDim_z << "\nblock "
         << launch.blockDim_x << ' ' << launch.blockDim_y << ' ' << launch.blockDim_z << "\ncluster "
-        << launch.clusterDim_x << ' ' << launch.clusterDim_y << ' ' << launch.clusterDim_z << "\nshared "
-        << fixed + shared << "\nstream " << uintptr_t(launch.stream) << "\ncontext " << context.number
-        << "\nprocess " << getpid() << "\ndevice " << device << "\ncubin " << module.file << '\n';
+        << launch.clusterDim_x << ' ' << launch.clusterDim_y << ' ' << launch.clusterDim_z << "\nstream "
+        << uintptr_t(launch.stream) << "\ncontext " << context.number << "\nprocess " << getpid() << "\ncubin " << module.file << '\n';
   return facts.str();
 }
 
-void begin(Sanitizer_LaunchData launch, CUgraphNode node) {
-  if (node) launch.stream = launch.apiStream, launch.hStream = launch.hApiStream;
+void begin(Sanitizer_LaunchData launch, bool in_graph) {
+  if (in_graph) launch.stream = launch.apiStream, launch.hStream = launch.hApiStream;
   long number = ask_number(launch.functionName);
   Module& module = state->modules[launch.module];
   uint64_t data = 0;
@@ -169,11 +151,9 @@ void begin(Sanitizer_LaunchData launch, CUgraphNode node) {
     Launch& pending = state->running.emplace_back(Launch{number, launch.module, launch.functionName, state->copies});
     try {
       if (state->running.size() > UINT16_MAX) throw std::runtime_error("its graph has too many kernels");
-      CUDA_KERNEL_NODE_PARAMS parameters{};
-      if (node) CHECK(DRIVER(cuGraphKernelNodeGetParams)(node, &parameters));
       Context& context = state->contexts[launch.context];
       prepare(context, module, launch);
-      pending.facts += describe(launch, context, module, node ? parameters.sharedMemBytes : dynamic_shared_bytes);
+      pending.facts += describe(launch, context, module);
       data = uint64_t(context.arena) | (state->running.size() - 1) << NODE_SHIFT;
     } catch (const std::exception& error) {
       pending.error = error.what();
@@ -254,22 +234,13 @@ void on_graph(Sanitizer_CallbackId id, const void* data) {
   if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) state->lock.lock();
   if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN && node->nodeType == CU_GRAPH_NODE_TYPE_KERNEL &&
       !node->isGraphUpload)
-    begin(node->launchData, node->node);
+    begin(node->launchData, true);
   if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) state->lock.unlock(), end(graph->context, graph->hStream);
 }
 
 void on_launch(Sanitizer_CallbackId id, const Sanitizer_LaunchData& launch) {
-  if (id == SANITIZER_CBID_LAUNCH_BEGIN) state->lock.lock(), begin(launch, nullptr);
+  if (id == SANITIZER_CBID_LAUNCH_BEGIN) state->lock.lock(), begin(launch, false);
   if (id == SANITIZER_CBID_LAUNCH_END) state->lock.unlock(), end(launch.context, launch.hStream);
-}
-
-// Only the driver call knows a launch's dynamic shared memory.
-void on_driver_call(const Sanitizer_CallbackData& call) {
-  if (call.callbackSite != SANITIZER_API_ENTER) return;
-  if (strstr(call.functionName, "KernelEx"))
-    dynamic_shared_bytes = static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config->sharedMemBytes;
-  else  // the cooperative and per-thread-stream forms begin with the same fields
-    dynamic_shared_bytes = static_cast<const cuLaunchKernel_params*>(call.functionParams)->sharedMemBytes;
 }
 
 void note_copy(const string& direction, uint64_t address, uint64_t bytes) {
@@ -290,7 +261,6 @@ void on_set(const Sanitizer_MemsetData& set) {
 }
 
 void callback(void*, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) try {
-  if (domain == SANITIZER_CB_DOMAIN_DRIVER_API) return on_driver_call(*static_cast<const Sanitizer_CallbackData*>(data));
   std::lock_guard guard(state->lock);
   if (domain == SANITIZER_CB_DOMAIN_RESOURCE) on_resource(id, data);
   if (domain == SANITIZER_CB_DOMAIN_GRAPHS) on_graph(id, data);
@@ -314,11 +284,6 @@ void subscribe() {
   for (auto id : {SANITIZER_CBID_RESOURCE_MODULE_LOADED, SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
                   SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING})
     CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_RESOURCE, id));
-  for (auto id : {SANITIZER_CBID_DRIVER_API_cuLaunchKernel, SANITIZER_CBID_DRIVER_API_cuLaunchKernel_ptsz,
-                  SANITIZER_CBID_DRIVER_API_cuLaunchKernelEx, SANITIZER_CBID_DRIVER_API_cuLaunchKernelEx_ptsz,
-                  SANITIZER_CBID_DRIVER_API_cuLaunchCooperativeKernel,
-                  SANITIZER_CBID_DRIVER_API_cuLaunchCooperativeKernel_ptsz})
-    CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, id));
 }
 
 }  // namespace

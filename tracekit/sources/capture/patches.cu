@@ -65,7 +65,12 @@ __device__ __forceinline__ SanitizerPatchResult note(void* data, uint64_t pc, Ki
 
 #define PATCH extern "C" __device__ __noinline__ SanitizerPatchResult
 
-PATCH on_enter(void* data, uint64_t pc) { return note(data, pc, ENTER); }
+// Host callbacks are not told a launch's dynamic shared memory, so it travels in place of an address.
+PATCH on_enter(void* data, uint64_t pc) {
+  uint32_t bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return note(data, pc, ENTER, bytes);
+}
 PATCH on_pass(void* data, uint64_t pc) { return note(data, pc, PASS); }
 PATCH on_barrier(void* data, uint64_t pc, uint32_t, uint32_t, uint32_t) { return note(data, pc, PASS); }
 PATCH on_call(void* data, uint64_t pc, uint64_t target, uint32_t) { return note(data, pc, CALL, target); }

@@ -127,6 +127,7 @@ def disassemble(launches: Sequence[RecordedLaunch]) -> None:
                 if launch.name not in functions or not pcs:
                     raise InputError("the Compute Sanitizer could not instrument it")
                 launch.add("registers", cubin(path).registers(launch.name))
+                launch.add("static_shared", cubin(path).shared_bytes(launch.name))
                 for name, span in functions.items():
                     if name == launch.name or any(pc in span for pc in pcs):
                         launch.add("listing", listing(path, name))

@@ -1,0 +1,35 @@
+import click
+
+from tracekit.cli._program import SETTINGS, program_options
+
+
+@click.command("measure", context_settings=SETTINGS)
+@program_options
+@click.option("--repeats", default=3, show_default=True, help="Runs of the program.")
+@click.option(
+    "--caches",
+    type=click.Choice(["cold", "carry"]),
+    default="cold",
+    show_default=True,
+    help="Flush the caches before each kernel, or keep them (this reruns the program for each counter pass).",
+)
+def command(
+    program: tuple[str, ...], output: str, kernel: str | None, launches: str | None, repeats: int, caches: str
+) -> None:
+    """Measure a program's kernels on a real GPU, with Nsight Compute.
+
+    The card's clocks and other settings are recorded, never changed.
+
+    \b
+    Example:
+      tracekit measure -o hw.arrow -- python train.py
+    """
+    from tracekit.files import atomic_output
+    from tracekit.measurements import write_measurements
+    from tracekit.measurements.measure import measure
+
+    with atomic_output(output) as scratch:
+        scratch.touch()  # a path that cannot be written fails before the program runs
+        frame = measure(program, repeats=repeats, kernel=kernel, launches=launches, caches=caches)
+        write_measurements(frame, scratch)
+    click.echo(f"{output}: {frame['launch'].n_unique()} launches, {repeats} repeats", err=True)
