@@ -91,7 +91,7 @@ def renamed(values: Values) -> Values:
         metrics.setdefault(metric, (total * weight, ""))
     # nvprof's active_cycles is a sum over the SMs, and must not pass for the busiest SM's.
     return metrics | {
-        f"{name}.sum" if name in METRICS else name: value
+        f"{name}.sum" if name.lower() in METRICS else name: value
         for name, value in values.items()
         if name not in same.values()
     }

@@ -79,9 +79,11 @@ def _classify(header: str) -> Column:
     return Column("label", key)
 
 
-def classify(header: str, renames: dict[str, str]) -> Column:
+def classify(header: str, renames: dict[str, str], unit_below: str = "") -> Column:
     """The column under `header`, which `renames` may give another name, or none to ignore it."""
     own = _classify(header)
+    if unit_below:
+        own = own._replace(unit=unit_below) if own.role == "metric" else _classify(f"{header} ({unit_below})")
     if (new_name := renames.get(column_key(header))) is None:
         return own
     column = _classify(new_name)

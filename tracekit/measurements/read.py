@@ -18,11 +18,11 @@ from tracekit.measurements.sheet import Sheet, column_key, is_log, read_lines, s
 Measurements = PathLike | pl.DataFrame
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _MAYBE_HEADER = re.compile(r"kernel\s+name|invocations|grid\s+x|time\(%\)|context", re.IGNORECASE)
-_NEXT_REPORT = re.compile(r"result:|calls:", re.IGNORECASE)
+_NEXT_REPORT = re.compile(r"result:|calls:|\bconnected to process|is profiling process", re.IGNORECASE)
 
 
 def _profiler_sheets(source: str, lines: list[str]) -> dict[ModuleType, list[Sheet]]:
-    """The tables that each profiler printed. One ends at the next header, or where nvprof starts a report."""
+    """The tables that each profiler printed. One ends at the next header, or where a run or report starts."""
     sheets: dict[ModuleType, list[Sheet]] = {}
     body: list[str] = []
     is_api_report = False

@@ -70,11 +70,12 @@ class _Converter:
     def __init__(self, source: str, style: Style, mark: str | None) -> None:
         self.source, self.style, self.mark = source, style, mark
 
-    def _settle(self, number: str, scaled: bool) -> str | None:
+    def _settle(self, number: str, metric: str, scale: float) -> str | None:
         """The decimal mark for 1.234 or 1,234 in a file with nothing plainer, if its kind settles it."""
         if self.style.two_decimals:
-            return None if scaled else "," if "." in number else "."
-        return "." if self.style.separator == "," and "." in number else None
+            return None if scale not in (1, 1e-9) else "," if "." in number else "."
+        is_count = metric in METRICS and METRICS[metric].unit not in ("s", "J", "fraction") and scale == 1
+        return "." if self.style.separator == "," and "." in number and not is_count else None
 
     def value(self, cell: Cell) -> tuple[float, str] | None:
         if cell.text.lower() in MISSING:
@@ -88,7 +89,7 @@ class _Converter:
         if not values and self.style.profiler and not counters.is_mapped(cell.metric):
             return None
         if len(set(values.values())) > 1 and not self.mark:
-            mark = self._settle(number, scale not in (1, 1e-9))
+            mark = self._settle(number, cell.metric, scale)
             if mark is None:
                 raise InputError(
                     f"{where}: {cell.text!r} could be {values['.']:g} or {values[',']:g}; "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +19,7 @@ _LOG_LINE = re.compile(r"""["'\s,;]*==(\w+)==""")
 
 def column_key(header: str) -> str:
     """A header without its letter case and spacing: `Kernel Name` is `kernel_name`."""
-    return "_".join(header.lower().split())
+    return "_".join(unicodedata.normalize("NFKC", header).lower().split())
 
 
 def read_lines(path: str) -> list[str]:
@@ -29,6 +30,8 @@ def read_lines(path: str) -> list[str]:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if len(text) > MAX_FILE_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty")
     if "\0" in text:
         raise InputError(
             f"{path}: not UTF-8 text; save it as UTF-8 CSV (for a .ncu-rep file: ncu --import FILE --csv)"

@@ -1,13 +1,13 @@
 """Plain tables: a row for each kernel or generator case, a column for each metric or parameter."""
 
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from tracekit.errors import InputError
 from tracekit.measurements.headers import Column, classify
 from tracekit.measurements.numbers import MISSING, split_unit
 from tracekit.measurements.records import Cell, Record, capability, device_name, whole
-from tracekit.measurements.sheet import Row, Sheet, column_key, is_log, split_header, split_line
+from tracekit.measurements.sheet import SEPARATORS, Row, Sheet, column_key, is_log, split_header, split_line
 from tracekit.measurements.units import is_unit
 
 MAX_LINES_BEFORE_HEADER = 1000
@@ -19,20 +19,38 @@ def _is_long(keys: list[str]) -> bool:
     return {"metric", "value"} <= set(keys)
 
 
+def _units(cells: list[str]) -> list[str]:
+    """The cells of a row of units under the header; nothing for any other row."""
+    texts = ["" if text.lower() in MISSING else text.strip("()[]") for text in cells]
+    return texts if any(texts) and all(is_unit(text) for text in texts if text) else []
+
+
+def _classified(headers: list[str], units: list[str], renames: dict[str, str]) -> list[Column]:
+    return [
+        classify(header, renames, unit)
+        for header, unit in zip(headers, chain(units, repeat("")), strict=False)
+    ]
+
+
 def find(source: str, lines: list[str], renames: dict[str, str]) -> Sheet:
     """The first header that names a metric and has a number under it. A title can look much like one."""
     doubtful = []
-    for index, line in enumerate(lines[:MAX_LINES_BEFORE_HEADER]):
-        separator, headers = split_header(line)
-        places = [at for at, header in enumerate(headers) if classify(header, renames).role == "metric"]
-        if is_log(line) or not (places or _is_long([column_key(header) for header in headers])):
-            continue
-        sheet = Sheet(source, index + 1, separator, headers, lines[index + 1 :])
-        below = (cells for text in islice(sheet.body, 100) if any(cells := split_line(text, separator)))
-        first = next(below, [])
-        if not places or any(split_unit(first[at])[0] for at in places if at < len(first)):
-            return sheet
-        doubtful.append(sheet)
+    filled = (index for index, line in enumerate(lines) if line.strip(SEPARATORS + ' "') and not is_log(line))
+    indices = list(islice(filled, MAX_LINES_BEFORE_HEADER))
+    for position, index in enumerate(indices):
+        separator, headers = split_header(lines[index])
+        below = [split_line(lines[at], separator) for at in indices[position + 1 : position + 3]]
+        units = _units(below[0]) if below and len(below[0]) == len(headers) else []
+        places = [
+            at for at, column in enumerate(_classified(headers, units, renames)) if column.role == "metric"
+        ]
+        is_long = _is_long([column_key(header) for header in headers])
+        if places or is_long:
+            sheet = Sheet(source, index + 1, separator, headers, lines[index + 1 :])
+            first = next(iter(below[bool(units) :]), [])
+            if is_long or any(split_unit(first[at])[0] for at in places if at < len(first)):
+                return sheet
+            doubtful.append(sheet)
     if doubtful:
         return max(doubtful, key=lambda sheet: sum(map(bool, sheet.headers)))
     raise InputError(
@@ -41,8 +59,8 @@ def find(source: str, lines: list[str], renames: dict[str, str]) -> Sheet:
     )
 
 
-def _columns(sheet: Sheet, renames: dict[str, str]) -> list[Column]:
-    columns = [classify(header, renames) for header in sheet.headers]
+def _columns(sheet: Sheet, units: list[str], renames: dict[str, str]) -> list[Column]:
+    columns = _classified(sheet.headers, units, renames)
     seen: dict[tuple[str, int | None], str] = {}
     numbered = {column.name for column in columns if column.repeat is not None}
     for place, (header, column) in enumerate(zip(sheet.headers, columns, strict=True)):
@@ -69,11 +87,6 @@ def _context(fields: dict[str, str], row: Row, source: str) -> dict[str, Any]:
     }
 
 
-def _is_units(row: Row) -> bool:
-    texts = [text.strip("()[]") for text in row.cells if text.lower() not in MISSING]
-    return bool(texts) and all(map(is_unit, texts))
-
-
 def _widened(sheet: Sheet, row: Row, columns: list[Column], renames: dict[str, str]) -> list[Column]:
     """The columns of a row that names its own metric."""
     named = classify(sheet.get(row, "metric"), renames)
@@ -85,16 +98,12 @@ def _widened(sheet: Sheet, row: Row, columns: list[Column], renames: dict[str, s
 
 
 def read(sheet: Sheet, renames: dict[str, str]) -> list[Record]:
-    columns = _columns(sheet, renames)
+    rows = list(sheet.rows())
+    units = _units(rows[0].cells) if rows else []
+    columns = _columns(sheet, units, renames)
     repeats: dict[tuple[str, int | None], int] = {}
-    records: list[Record] = []
-    for row in sheet.rows():
-        if not records and _is_units(row):
-            columns = [
-                c._replace(unit=text.strip("()[]") or c.unit)
-                for c, text in zip(columns, row.cells, strict=True)
-            ]
-            continue
+    records = []
+    for row in rows[bool(units) :]:
         if row.cells[0].lower() in _TOTALS:
             continue
         own = _widened(sheet, row, columns, renames) if _is_long(sheet.keys) else columns
@@ -107,9 +116,9 @@ def read(sheet: Sheet, renames: dict[str, str]) -> list[Record]:
                 by_repeat.setdefault(column.repeat, []).append(Cell(row.line, column.name, text, column.unit))
         if len(by_repeat) > 1 and None in by_repeat:
             unnumbered = by_repeat.pop(None)
-            next(iter(by_repeat.values())).extend(unnumbered)
+            by_repeat[min(by_repeat, key=lambda number: number or 0)].extend(unnumbered)
         context = _context(fields, row, sheet.source)
-        for number, values in by_repeat.items():
-            repeat = repeats.setdefault((fields.get("repeat", ""), number), len(repeats))
-            records.append(Record(context | {"repeat": repeat}, values, labels))
+        for number, values in sorted(by_repeat.items()):
+            run = repeats.setdefault((fields.get("repeat", ""), number), len(repeats))
+            records.append(Record(context | {"repeat": run}, values, labels))
     return records

@@ -16,12 +16,14 @@ from tracekit.report.theme import BLUE, GREY, INK, VERMILION
 
 BARS_AT_MOST = 30
 BAND = 0.1
-SIDE = 380
+SIDE = 360
+_CHARTED = ["label", "parameters", "predicted", "measured", "error"]
 
 
 def _errors(found: Diff) -> pl.DataFrame:
     """The gated metric's errors, worst first."""
     errors = found.errors.filter(metric=found.metric).drop_nulls("error")
+    errors = errors.join(found.kernels.select("label", "parameters"), on="label", maintain_order="left")
     return errors.sort(pl.col("error").abs(), descending=True, maintain_order=True)
 
 
@@ -31,6 +33,7 @@ def _tooltips(found: Diff, unit: str) -> list[alt.Tooltip]:
         alt.Tooltip("predicted:Q", title=f"predicted ({unit})", format=",.7~r"),
         alt.Tooltip("measured:Q", title=f"{found.reference} ({unit})", format=",.7~r"),
         alt.Tooltip("error:Q", title="error (%)", format="+,.1f"),
+        *([alt.Tooltip("parameters:N")] if (found.kernels["parameters"] != "").any() else []),
     ]
 
 
@@ -39,7 +42,7 @@ def _in_reading_units(found: Diff) -> tuple[pl.DataFrame, str]:
     if unit != "s":
         return errors, unit if unit in ("J", "fraction") else f"{unit}s"
     name, length = time_unit(errors.select(pl.col("measured").median()).item())
-    return errors.with_columns(pl.col("predicted", "measured", "lowest", "highest") / length), name
+    return errors.with_columns(pl.col("predicted", "measured") / length), name
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
@@ -51,16 +54,14 @@ def _log_ticks(low: float, high: float) -> list[float]:
 def agreement_chart(found: Diff) -> alt.LayerChart:
     """Predicted against measured, on equal logarithmic axes."""
     errors, unit = _in_reading_units(found)
-    data = errors.filter(pl.col("predicted") > 0).select(
-        "label", "predicted", "measured", "lowest", "highest", "error"
-    )
+    data = errors.filter(pl.col("predicted") > 0).select(_CHARTED)
     values = [*data["predicted"], *data["measured"]] or [1.0]
     low, high = min(values) / 1.5, max(values) * 1.5
     axis: dict[str, Any] = {
         "scale": alt.Scale(type="log", domain=[low, high], nice=False),
         "axis": alt.Axis(values=_log_ticks(low, high), format="~s" if high > 1e4 and low >= 1 else ",~r"),
     }
-    what = "time" if found.metric == "time_s" else found.metric.replace("_", " ")
+    what = diff_tables.in_words(found.metric)
     what += "" if what.endswith(unit) else f" ({unit})"
     x = alt.X("measured:Q", title=f"{found.reference} {what}", **axis)
     y = alt.Y("predicted:Q", title=f"predicted {what}", **axis)
@@ -83,9 +84,9 @@ def _error_bars(data: pl.DataFrame, title: str, tooltips: list[alt.Tooltip]) -> 
     low, high = min(0.0, *data["error"]), max(0.0, *data["error"])
     room = 0.25 * (high - low) or 1.0
     scale = alt.Scale(domain=[low - room * (low < 0), high + room], nice=False)
-    bars = alt.Chart(data.select("label", "predicted", "measured", "error")).encode(
+    bars = alt.Chart(data.select(_CHARTED)).encode(
         x=alt.X("error:Q", title="error (%)", scale=scale).axis(tickCount=6),
-        y=alt.Y("label:N", title=None, sort=None).axis(labelLimit=260),
+        y=alt.Y("label:N", title=None, sort=None).axis(labelLimit=320),
         tooltip=tooltips,
     )
     figures = bars.mark_text(
@@ -96,7 +97,7 @@ def _error_bars(data: pl.DataFrame, title: str, tooltips: list[alt.Tooltip]) -> 
     ).encode(text=alt.Text("error:Q", format="+,.1f"))
     colour = alt.when(alt.datum.error >= 0).then(alt.value(VERMILION)).otherwise(alt.value(BLUE))
     layers = [bars.mark_bar().encode(color=colour), figures]
-    return alt.LayerChart(layer=layers, title=title, width=320, height=alt.Step(ROW_HEIGHT))
+    return alt.LayerChart(layer=layers, title=title, width=270, height=alt.Step(ROW_HEIGHT))
 
 
 def kernel_error_chart(found: Diff) -> alt.LayerChart:
@@ -107,7 +108,9 @@ def kernel_error_chart(found: Diff) -> alt.LayerChart:
 
 def metric_error_chart(found: Diff) -> alt.LayerChart:
     """Each metric of a diff's one kernel."""
-    errors = found.errors.drop_nulls("error").with_columns(label="metric")
+    errors = found.errors.drop_nulls("error").with_columns(
+        label="metric", parameters=pl.lit(found.kernels["parameters"][0])
+    )
     tooltips = [alt.Tooltip("label:N", title="metric"), *_tooltips(found, "base unit")[1:]]
     return _error_bars(errors, "Error by metric", tooltips)
 
@@ -116,7 +119,10 @@ def error_histogram(found: Diff) -> alt.Chart:
     return (
         alt.Chart(_errors(found).select("error"), title="All errors", width=SIDE, height=180)
         .mark_bar()
-        .encode(alt.X("error:Q", title="error (%)").bin(maxbins=40), alt.Y("count():Q", title="kernels"))
+        .encode(
+            alt.X("error:Q", title="error (%)").bin(maxbins=40).axis(tickCount=8),
+            alt.Y("count():Q", title="kernels"),
+        )
     )
 
 
@@ -152,7 +158,10 @@ def diff_page(found: Diff) -> Page:
     gpus = ", ".join(found.kernels["gpu"].drop_nulls().unique(maintain_order=True))
     against = "a baseline replay" if found.reference == "baseline" else "measurements"
     sections = [
-        Section(f"Error in {found.metric}", _accuracy(found)),
+        Section(
+            f"Error in {diff_tables.in_words(found.metric)}" if found.kernels.height > 1 else "Error",
+            _accuracy(found),
+        ),
         Section("Where the cycles went", _stalls(found)),
         Section("Figures", [table for table in tables if table.frame.height]),
         Section("Without a partner", [diff_tables.unmatched(found)] if found.unmatched.height else []),

@@ -12,6 +12,10 @@ from tracekit.report.tables import Table, percent, quantity, text_table
 LAUNCH_ORDER_UP_TO = 30
 
 
+def in_words(metric: str) -> str:
+    return metric.removesuffix("_s").removesuffix("_j").replace("_", " ")
+
+
 def headline(found: Diff) -> str:
     verdict = {None: "", True: " The gate passed.", False: " The gate failed."}[found.passed]
     errors = found.errors.filter(metric=found.metric).drop_nulls("error")
@@ -21,10 +25,11 @@ def headline(found: Diff) -> str:
     worst = errors.sort(pl.col("error").abs(), descending=True, maintain_order=True).row(0, named=True)
     worst_text = f"{percent(worst['error'], '+')} ({worst['label']})"
     if errors.height == 1:
-        return f"Error in {found.metric}: {worst_text}.{verdict}"
+        return f"Error in {in_words(found.metric)}: {worst_text}.{verdict}"
+    ranks = "" if found.rank_correlation is None else f", rank correlation {found.rank_correlation:.3f}"
     return (
-        f"Mean absolute error in {found.metric}: {percent(found.mean_error)} over {errors.height:,} kernels. "
-        f"Worst: {worst_text}.{verdict}"
+        f"Mean absolute error in {in_words(found.metric)}: {percent(found.mean_error)} over "
+        f"{errors.height:,} kernels{ranks}. Worst: {worst_text}.{verdict}"
     )
 
 
@@ -50,7 +55,7 @@ def _comparison(found: Diff, title: str, errors: pl.DataFrame, keys: dict[str, s
 
 
 def per_kernel(found: Diff) -> Table:
-    errors, title = found.errors.filter(metric=found.metric), f"{found.metric} by kernel"
+    errors, title = found.errors.filter(metric=found.metric), f"Error in {in_words(found.metric)} by kernel"
     if errors.height > LAUNCH_ORDER_UP_TO:
         errors = errors.sort(pl.col("error").abs(), descending=True, nulls_last=True, maintain_order=True)
         title += ", worst first"

@@ -69,7 +69,7 @@ class Diff:
         """What `diff --json` prints."""
         kernels: dict[str, dict[str, Any]] = {
             row["label"]: {**row, "error": None, "measured": {}, "errors": {}}
-            for row in self.kernels.select("name", "label", "launch").iter_rows(named=True)
+            for row in self.kernels.select("name", "label", "launch", "parameters").iter_rows(named=True)
         }
         for label, metric, *values in self.errors.select(
             "label", "metric", "predicted", "measured", "error"
