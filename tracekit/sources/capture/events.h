@@ -13,7 +13,7 @@ struct Event {
   uint64_t pc, base;
   uint32_t warp, mask, pattern;
   uint32_t kind : 8;
-  uint32_t ticks : 24;  // since the warp's previous event, in units of CYCLES_PER_TICK
+  uint32_t ticks : 24;  // of CYCLES_PER_TICK since the warp's previous event; 0 after a barrier
 };
 
 constexpr uint32_t CYCLES_PER_TICK = 16, MAX_TICKS = (1 << 24) - 1;
@@ -27,11 +27,11 @@ struct Events {
     std::stable_sort(records.begin(), records.end(), [](auto a, auto b) { return a->warp < b->warp; });
     const Record* previous = nullptr;
     for (const Record* record : records) {
-      bool follows = previous && previous->warp == record->warp;
+      bool follows = previous && previous->warp == record->warp && previous->kind != BARRIER;
       int32_t cycles = follows ? std::max(int32_t(record->entered - previous->left), 0) : 0;
       Event event{record->pc, 0, record->warp, record->mask, 0, record->kind,
                   std::min(cycles / CYCLES_PER_TICK, MAX_TICKS)};
-      if (record->kind != PASS) place(*record, event);
+      if (record->kind != PASS && record->kind < BARRIER) place(*record, event);
       events.push_back(event);
       previous = record;
     }
@@ -60,12 +60,12 @@ struct Events {
   }
 };
 
-// The records of each of a launch's `nodes` kernels.
-inline std::vector<std::vector<const Record*>> by_node(const uint64_t* words, uint64_t used, size_t nodes) {
-  std::vector<std::vector<const Record*>> records(nodes);
+// The records of each kernel of a graph launch or, all under 0, those of a plain launch.
+inline auto by_grid(const uint64_t* words, uint64_t used, bool in_graph) {
+  std::unordered_map<uint16_t, std::vector<const Record*>> records;
   for (uint64_t at = 0; at < used;) {
     auto record = reinterpret_cast<const Record*>(words + at);
-    if (record->node < nodes) records[record->node].push_back(record);
+    records[in_graph ? record->grid : 0].push_back(record);
     at += RECORD_WORDS + (record->scattered ? 32 : 0);
   }
   return records;

@@ -29,7 +29,7 @@ using std::string;
 
 const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
     {SANITIZER_INSTRUCTION_BLOCK_ENTER, "on_enter"},
-    {SANITIZER_INSTRUCTION_BLOCK_EXIT, "on_pass"},
+    {SANITIZER_INSTRUCTION_BLOCK_EXIT, "on_leave"},
     {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_global"},
     {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "on_shared"},
     {SANITIZER_INSTRUCTION_REMOTE_SHARED_MEMORY_ACCESS, "on_shared"},
@@ -45,6 +45,7 @@ const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
 constexpr size_t PINNED_BYTES = 8 << 20;
 
 struct Module {
+  CUcontext context;
   string image, file;  // the cubin, and its name in the folder once it is saved
   std::vector<string> callees;
   bool patched = false;
@@ -54,12 +55,13 @@ struct Context {
   int number = 0;
   bool has_patches = false;
   Arena* arena = nullptr;
-  Arena empty{};
+  Fill empty{};
   void* pinned = nullptr;  // inside a launch callback, the device can be copied to pinned memory only
 };
 
 struct Launch {
   long number;
+  uint16_t grid;
   CUmodule module;
   string name, facts, error;
 };
@@ -71,7 +73,7 @@ struct State {
   std::map<CUmodule, Module> modules;
   std::map<CUcontext, Context> contexts;
   std::vector<Launch> running;
-  string copies;
+  string copies, graph_error;
 };
 State* state;  // never freed: the driver calls back while the program exits
 
@@ -107,29 +109,36 @@ std::vector<string> callees_in(const string& image) {
   return names;
 }
 
-void prepare(Context& context, Module& module, const Sanitizer_LaunchData& launch) {
-  if (module.file.empty()) {
-    if (module.image.empty()) throw std::runtime_error("the driver did not hand over its code");
-    string file = std::to_string(getpid()) + "-" + std::to_string(++state->modules_saved) + ".cubin";
-    save(file, module.image.data(), module.image.size());
-    module = {"", file, callees_in(module.image)};
-  }
-  if (!context.has_patches) CHECK(sanitizerAddPatchesFromFile(getenv("TRACEKIT_PATCHES"), launch.context));
+void patch(CUmodule handle, Module& module) {
+  if (module.patched) return;
+  Context& context = state->contexts[module.context];
+  if (!context.has_patches) CHECK(sanitizerAddPatchesFromFile(getenv("TRACEKIT_PATCHES"), module.context));
   context.has_patches = true;
-  if (!module.patched) {
-    for (auto [kind, patch] : PATCHES) CHECK(sanitizerPatchInstructions(kind, launch.module, patch));
-    CHECK(sanitizerPatchModule(launch.module));
-    module.patched = true;
-  }
-  if (!context.pinned) CHECK(sanitizerAllocHost(launch.context, &context.pinned, PINNED_BYTES));
+  for (auto [kind, name] : PATCHES) CHECK(sanitizerPatchInstructions(kind, handle, name));
+  CHECK(sanitizerPatchModule(handle));
+  module.patched = true;
+}
+
+void keep(Module& module) {
+  if (!module.file.empty()) return;
+  if (module.image.empty()) throw std::runtime_error("the driver did not hand over its code");
+  string file = std::to_string(getpid()) + "-" + std::to_string(++state->modules_saved) + ".cubin";
+  save(file, module.image.data(), module.image.size());
+  module.callees = callees_in(std::exchange(module.image, {}));
+  module.file = file;
+}
+
+void empty_arena(CUcontext handle, Sanitizer_StreamHandle stream) {
+  Context& context = state->contexts[handle];
+  if (!context.pinned) CHECK(sanitizerAllocHost(handle, &context.pinned, PINNED_BYTES));
   if (!context.arena) {
     uint64_t bytes = std::stoull(getenv("TRACEKIT_BUFFER_BYTES"));
-    if (sanitizerAlloc(launch.context, reinterpret_cast<void**>(&context.arena), sizeof(Arena) + bytes))
+    if (sanitizerAlloc(handle, reinterpret_cast<void**>(&context.arena), sizeof(Arena) + bytes))
       throw std::runtime_error("the GPU has no room for the record buffer; lower --buffer-mib");
     context.empty = {0, bytes / 8};
+    CHECK(sanitizerMemset(context.arena, 0, sizeof(Arena), stream));
   }
-  if (state->running.size() == 1)
-    CHECK(sanitizerMemcpyHostToDeviceAsync(context.arena, &context.empty, sizeof(Arena), launch.hStream));
+  CHECK(sanitizerMemcpyHostToDeviceAsync(context.arena, &context.empty, sizeof(Fill), stream));
 }
 
 string describe(const Sanitizer_LaunchData& launch, const Context& context, const Module& module) {
@@ -146,24 +155,23 @@ void begin(Sanitizer_LaunchData launch, bool in_graph) {
   if (in_graph) launch.stream = launch.apiStream, launch.hStream = launch.hApiStream;
   long number = ask_number(launch.functionName);
   Module& module = state->modules[launch.module];
-  uint64_t data = 0;
+  Context& context = state->contexts[launch.context];
   if (number) {
-    Launch& pending = state->running.emplace_back(Launch{number, launch.module, launch.functionName, state->copies});
+    Launch pending{number, uint16_t(in_graph ? launch.gridId : 0), launch.module, launch.functionName, state->copies};
     try {
-      if (state->running.size() > UINT16_MAX) throw std::runtime_error("its graph has too many kernels");
-      Context& context = state->contexts[launch.context];
-      prepare(context, module, launch);
+      keep(module);
+      if (!in_graph) patch(launch.module, module), empty_arena(launch.context, launch.hStream);
+      else if (!state->graph_error.empty()) throw std::runtime_error(state->graph_error);
       pending.facts += describe(launch, context, module);
-      data = uint64_t(context.arena) | (state->running.size() - 1) << NODE_SHIFT;
     } catch (const std::exception& error) {
       pending.error = error.what();
     }
+    state->running.push_back(pending);
   }
   state->copies.clear();
-  if (module.patched &&
-      sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, reinterpret_cast<void*>(data)) &&
-      number)
-    state->running.back().error = "the record buffer could not be attached to it";
+  // The kernels of a graph share the data that was set last.
+  void* data = state->running.empty() ? nullptr : context.arena;
+  if (module.patched) CHECK(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data));
 }
 
 string locate(CUmodule module, const string& function) {
@@ -180,10 +188,11 @@ void download(const Context& context, void* host, void* device, size_t bytes, Sa
   }
 }
 
-void fetch(CUcontext handle, Sanitizer_StreamHandle stream) {
+void fetch(CUcontext handle, Sanitizer_StreamHandle stream, bool in_graph) {
   if (sanitizerStreamSynchronize(stream)) throw std::runtime_error("it failed on the GPU");
   const Context& context = state->contexts[handle];
-  Arena *arena = context.arena, filled;
+  Arena* arena = context.arena;
+  Fill filled;
   if (!arena) return;
   download(context, &filled, arena, sizeof filled, stream);
   if (filled.used > filled.capacity)
@@ -191,10 +200,9 @@ void fetch(CUcontext handle, Sanitizer_StreamHandle stream) {
                              std::to_string(filled.used * 9 / (1 << 20) + 1));
   std::unique_ptr<uint64_t[]> words(new uint64_t[filled.used]);
   download(context, words.get(), arena + 1, filled.used * 8, stream);
-  auto records = by_node(words.get(), filled.used, state->running.size());
-  for (size_t node = 0; node < records.size(); node++) {
-    Launch& launch = state->running[node];
-    Events found(std::move(records[node]));
+  auto records = by_grid(words.get(), filled.used, in_graph);
+  for (Launch& launch : state->running) {
+    Events found(std::move(records[launch.grid]));
     string stem = std::to_string(launch.number);
     save(stem + ".events", found.events.data(), found.events.size() * sizeof(Event));
     save(stem + ".patterns", found.patterns.data(), found.patterns.size() * sizeof(Pattern));
@@ -203,11 +211,11 @@ void fetch(CUcontext handle, Sanitizer_StreamHandle stream) {
   }
 }
 
-void end(CUcontext context, Sanitizer_StreamHandle stream) {
+void end(CUcontext context, Sanitizer_StreamHandle stream, bool in_graph) {
   if (state->running.empty()) return;
   string failure;
   try {
-    fetch(context, stream);
+    fetch(context, stream, in_graph);
   } catch (const std::exception& error) {
     failure = error.what();
   }
@@ -222,25 +230,33 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
   auto module = static_cast<const Sanitizer_ResourceModuleData*>(data);
   auto context = static_cast<const Sanitizer_ResourceContextData*>(data);
   if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
-    state->modules[module->module] = {module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
+    state->modules[module->module] = {module->context, module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
   if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) state->modules.erase(module->module);
   if (id == SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING)
     state->contexts[context->context] = {++state->contexts_seen};
 }
 
+// Once a graph is being launched it is too late to patch code or to allocate: either hangs.
 void on_graph(Sanitizer_CallbackId id, const void* data) {
   auto graph = static_cast<const Sanitizer_GraphLaunchData*>(data);
   auto node = static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) state->lock.lock();
+  try {
+    if (id == SANITIZER_CBID_GRAPHS_GRAPHEXEC_CREATING)
+      for (auto& [handle, module] : state->modules)
+        if (module.context) patch(handle, module);
+    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) state->lock.lock(), empty_arena(graph->context, graph->hStream);
+  } catch (const std::exception& error) {
+    state->graph_error = error.what();
+  }
   if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN && node->nodeType == CU_GRAPH_NODE_TYPE_KERNEL &&
       !node->isGraphUpload)
     begin(node->launchData, true);
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) state->lock.unlock(), end(graph->context, graph->hStream);
+  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) state->lock.unlock(), end(graph->context, graph->hStream, true);
 }
 
 void on_launch(Sanitizer_CallbackId id, const Sanitizer_LaunchData& launch) {
   if (id == SANITIZER_CBID_LAUNCH_BEGIN) state->lock.lock(), begin(launch, false);
-  if (id == SANITIZER_CBID_LAUNCH_END) state->lock.unlock(), end(launch.context, launch.hStream);
+  if (id == SANITIZER_CBID_LAUNCH_END) state->lock.unlock(), end(launch.context, launch.hStream, false);
 }
 
 void note_copy(const string& direction, uint64_t address, uint64_t bytes) {

@@ -30,8 +30,26 @@ struct Addresses {
 __device__ __forceinline__ void write(uint64_t* slot, Lanes lanes, Record record, Addresses addresses) {
   if (addresses.scattered) slot[RECORD_WORDS + lanes.lane] = addresses.mine;
   record.base = addresses.base, record.stride = addresses.stride, record.scattered = addresses.scattered;
-  record.left = clock();
   if (lanes.lane == lanes.first) *reinterpret_cast<Record*>(slot) = record;
+}
+
+// The time between two events hints at how far a warp went, but only if it had the SM to itself. So warps
+// take turns. A turn that lasts too long is taken away, since its holder may be waiting for another warp.
+__device__ __forceinline__ void take_turn(unsigned long long* holder, uint32_t lane, uint64_t me) {
+  constexpr uint32_t LONGEST_TURN = 40000;
+  for (;; __nanosleep(500)) {
+    bool taken = false;
+    if (lane == 0) {
+      uint64_t seen = *static_cast<volatile unsigned long long*>(holder);
+      uint32_t now = clock();
+      uint32_t age = now - uint32_t(seen);
+      bool mine = seen >> 32 == me;
+      if (mine && age < LONGEST_TURN / 2) taken = true;
+      else if (mine) atomicCAS(holder, seen, 0);
+      else if (!seen || age > LONGEST_TURN) taken = atomicCAS(holder, seen, me << 32 | now) == seen;
+    }
+    if (__any_sync(~0u, taken)) return;
+  }
 }
 
 template <bool COPY = false>
@@ -46,13 +64,26 @@ __device__ __forceinline__ SanitizerPatchResult note(void* data, uint64_t pc, Ki
   Lanes lanes{mask, thread % 32, uint32_t(__ffs(mask) - 1)};
   Addresses first(lanes, address), second = COPY ? Addresses(lanes, target) : first;
 
-  Arena* arena = reinterpret_cast<Arena*>(uint64_t(data) & ((1ull << NODE_SHIFT) - 1));
+  Arena* arena = static_cast<Arena*>(data);
   unsigned long long words = first.words() + (COPY ? second.words() : 0), at = 0;
-  if (lanes.lane == lanes.first) at = atomicAdd(&arena->used, words);
+  if (lanes.lane == lanes.first) at = atomicAdd(&arena->fill.used, words);
   at = __shfl_sync(mask, at, lanes.first);
-  if (at + words <= arena->capacity) {
+
+  // Waiting would let a part of a warp overtake the rest, so only whole warps wait.
+  uint32_t sm;
+  uint64_t grid, me = warp + 1ull;
+  asm("mov.u32 %0, %%smid;" : "=r"(sm));
+  asm("mov.u64 %0, %%gridid;" : "=l"(grid));
+  unsigned long long* holder = &arena->turns[sm % MAX_SMS].holder;
+  if (kind == BARRIER || kind == EXIT) {
+    if (lanes.lane == lanes.first && *static_cast<volatile unsigned long long*>(holder) >> 32 == me) atomicExch(holder, 0);
+  } else if (mask == ~0u && at < arena->fill.capacity) {
+    take_turn(holder, lanes.lane, me);
+  }
+
+  if (at + words <= arena->fill.capacity) {
     uint64_t* slot = reinterpret_cast<uint64_t*>(arena + 1) + at;
-    Record record{pc, 0, 0, mask, warp, entered, 0, uint16_t(uint64_t(data) >> NODE_SHIFT), kind, false};
+    Record record{pc, 0, 0, mask, warp, entered, uint32_t(clock()), uint16_t(grid), kind, false};
     write(slot, lanes, record, first);
     record.kind = COPY_TARGET;
     if (COPY) write(slot + first.words(), lanes, record, second);
@@ -72,7 +103,8 @@ PATCH on_enter(void* data, uint64_t pc) {
   return note(data, pc, ENTER, bytes);
 }
 PATCH on_pass(void* data, uint64_t pc) { return note(data, pc, PASS); }
-PATCH on_barrier(void* data, uint64_t pc, uint32_t, uint32_t, uint32_t) { return note(data, pc, PASS); }
+PATCH on_barrier(void* data, uint64_t pc, uint32_t, uint32_t, uint32_t) { return note(data, pc, BARRIER); }
+PATCH on_leave(void* data, uint64_t pc) { return note(data, pc, EXIT); }
 PATCH on_call(void* data, uint64_t pc, uint64_t target, uint32_t) { return note(data, pc, CALL, target); }
 
 PATCH on_global(void* data, uint64_t pc, void* address, uint32_t, uint32_t, const void*) {

@@ -25,7 +25,7 @@ from tracekit.sources.capture.cubin import Cubin
 from tracekit.trace.chunk import WARP_SIZE
 
 # Keep in step with arena.h and events.h.
-ENTER, PASS, CALL, GLOBAL, SHARED, LOCAL, COPY_TARGET = range(7)
+ENTER, PASS, CALL, GLOBAL, SHARED, LOCAL, COPY_TARGET, BARRIER, EXIT = range(9)
 EVENT = np.dtype(
     [("pc", "u8"), ("base", "i8"), ("warp", "u4"), ("mask", "u4"), ("pattern", "u4"), ("kind_and_ticks", "u4")]
 )
