@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -80,8 +82,11 @@ class Results:
     _table: pa.Table
 
     @classmethod
-    def _from_rows(cls, rows: list[dict[str, Any]]) -> Results:
-        return cls(pa.Table.from_pylist(rows, SCHEMA))
+    def _from_rows(cls, rows: Iterable[dict[str, Any]]) -> Results:
+        # A few at a time: as Python objects, the rows of a long trace would fill memory.
+        remaining = iter(rows)
+        groups = iter(lambda: list(islice(remaining, 64)), [])
+        return cls(pa.Table.from_batches((pa.RecordBatch.from_pylist(group, SCHEMA) for group in groups), SCHEMA))
 
     def _unnested(self, column: str) -> pl.DataFrame:
         frame = pl.DataFrame(self._table.select(["launch", column]))

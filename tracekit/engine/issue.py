@@ -83,6 +83,7 @@ def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     elif op.action == ASYNC_COMMIT:
         warp.groups_done[warp.commits % ASYNC_GROUPS] = warp.copies_done
         warp.commits += 1
+        warp.data_ready = max(warp.data_ready, warp.copies_done)
     elif op.action == CLOCK:
         warp.first_clock = warp.first_clock or cycle
         run.timed_cycles = max(run.timed_cycles, cycle - warp.first_clock)

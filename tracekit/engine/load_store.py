@@ -126,7 +126,7 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
     if warp.requests:
         mshr.expect(m, sm, slot, 0, warp.requests_ready)
     run.counts.global_load_requests += op.action == LOAD and not op.local
-    run.end = max(run.end, warp.stores_done)
+    run.end = max(run.end, warp.stores_done, warp.requests_ready)
     warp.next_line, warp.requests, warp.requests_ready = 0, 0, 0
     return ADMIT
 

@@ -298,7 +298,6 @@ class Config:
     l1_xor_bits: Annotated[Array[int], 8]
     l1_sectored: bool
     l1_banked: bool
-    stores_allocate: bool
     local_write_back: bool
     request_ticks: int
     write_sector_ticks: int

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 from importlib import import_module, metadata
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 from tracekit.errors import InputError, unknown
 from tracekit.models.interface import Field, Mshr, Scheduler
@@ -64,3 +64,23 @@ def fields_of(model: type) -> dict[str, Field]:
     """The model's fields, those of its base class first: the engine finds them at the record's start."""
     members = (item for owner in reversed(model.__mro__) for item in vars(owner).items())
     return {name: member for name, member in members if isinstance(member, Field)}
+
+
+def describe_models() -> list[dict[str, Any]]:
+    """Each built-in and installed model, with its parameters and counters."""
+    described = []
+    for kind in BASES:
+        for name in model_names(kind):
+            model = find_model(name, kind)
+            fields = fields_of(model).items()
+            parameters = {
+                key: {"default": field.default, "meaning": field.meaning}
+                for key, field in fields
+                if field.role == "parameter"
+            }
+            counters = {key: field.meaning for key, field in fields if field.role == "counter"}
+            described.append(
+                {"kind": kind, "name": name, "description": (inspect.getdoc(model) or "").partition("\n")[0]}
+                | {"parameters": parameters, "counters": counters}
+            )
+    return described

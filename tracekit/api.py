@@ -1,0 +1,59 @@
+"""The calls that join sources, cards and models to the engine."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import polars as pl
+
+from tracekit.engine.card import Card
+from tracekit.engine.replay import Caches, Progress, configured_gpu, configured_model, replay_kernels
+from tracekit.errors import unknown, warn
+from tracekit.files import PathLike
+from tracekit.gpus import Gpu
+from tracekit.results import Results
+from tracekit.sources.open import open_trace
+from tracekit.trace.kernel import Kernel, Trace
+from tracekit.trace.selection import select_kernels
+
+
+def replay(
+    source: PathLike | Trace | Kernel,
+    gpu: PathLike | Gpu,
+    *,
+    scheduler: str | type | None = None,
+    mshr: str | type | None = None,
+    settings: Mapping[str, Any] | None = None,
+    kernel: str | None = None,
+    launches: str | None = None,
+    caches: Caches | None = None,
+    sample: bool = False,
+    timeline: bool = False,
+    progress: Progress | None = None,
+) -> Results:
+    """Replay a trace file, an Accel-Sim trace, a generator spec or kernels in memory on a card.
+
+    `scheduler` and `mshr` default to the card's own; each is a name, `file.py:Class` or a class. `settings`
+    overrides GPU figures (`l2.bytes`) and model parameters (`mshr.entries`). `kernel` and `launches` select
+    kernels, as the command's options do. `sample` simulates a part and extrapolates. `timeline` records what
+    each warp of the first SM does. `progress` is called with a label and the fraction done.
+    """
+    if caches is not None and caches not in get_args(Caches):
+        raise unknown("cache mode", caches, get_args(Caches))
+    settings = settings or {}
+    configured = configured_gpu(gpu, settings)
+    card = Card(
+        configured,
+        configured_model("scheduler", scheduler, configured, settings),
+        configured_model("mshr", mshr, configured, settings),
+        timeline,
+    )
+    kernels = select_kernels(open_trace(source), kernel, launches)
+    common = {
+        "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
+        "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],
+    }
+    results = Results._from_rows(row | common for row in replay_kernels(card, kernels, caches, sample, progress))
+    if stood_in := results.kernels.select(pl.sum("unmodelled_instructions")).item():
+        warn(f"{stood_in:,} warp instructions are not modelled on {configured.name}; the nearest class stood in")
+    return results

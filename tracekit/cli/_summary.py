@@ -1,0 +1,118 @@
+"""What `replay` prints."""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from tracekit.cli._output import console
+from tracekit.names import short_name
+from tracekit.results import CAUSES, Results
+
+_KERNELS_IN_FULL, _KERNELS_LISTED, _INSTRUCTIONS_SHOWN = 3, 20, 5
+
+
+def _by_launch(frame: pl.DataFrame) -> dict[int, dict[str, Any]]:
+    grouped: dict[int, dict[str, Any]] = defaultdict(dict)
+    for launch, key, value in frame.iter_rows():
+        grouped[launch][key] = value
+    return grouped
+
+
+def summary_document(results: Results) -> dict[str, Any]:
+    nested = {name: _by_launch(getattr(results, name)) for name in ("parameters", "settings", "stalls", "counters")}
+    return {
+        "kernels": [
+            {key: value for key, value in kernel.items() if value is not None}
+            | {name: values[kernel["launch"]] for name, values in nested.items()}
+            for kernel in results.kernels.iter_rows(named=True)
+        ]
+    }
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.4g} {unit}"
+
+
+def _table(*headings: str, text_columns: tuple[int, ...] = (0,)) -> Table:
+    table = Table(box=None, padding=(0, 0, 0, 2), show_header=any(headings))
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index in text_columns else "right")
+    return table
+
+
+def _hit_rate(hits: int, total: int) -> str:
+    return f", {hits / total:.0%} hit" if total else ""
+
+
+def _headline(kernel: dict[str, Any]) -> Table:
+    k = kernel
+    rows = {
+        "time": f"{duration(k['time_s'])} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
+        "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
+        "sampled": k["simulated_share"] < 1 and f"{k['simulated_share']:.2%} of the instructions were simulated",
+        "instructions": f"{k['warp_instructions']:,} warp, {k['thread_instructions']:,} thread; "
+        f"IPC {k['ipc']:.2f} an SM",
+        "occupancy": f"{k['achieved_occupancy']:.0%} achieved, {k['occupancy']:.0%} possible: "
+        f"{k['blocks_per_sm']} blocks an SM, limited by {k['occupancy_limit']}",
+        "L1": f"{k['global_load_sectors']:,} sectors loaded{_hit_rate(k['l1_hit_sectors'], k['global_load_sectors'])}; "
+        f"{k['shared_wavefronts']:,} shared-memory wavefronts",
+        "L2": f"{k['l2_read_sectors']:,} sectors read{_hit_rate(k['l2_read_hit_sectors'], k['l2_read_sectors'])}; "
+        f"{k['l2_write_sectors']:,} written",
+        "DRAM": f"{decimal(k['dram_read_bytes'])} read, {decimal(k['dram_write_bytes'])} written; "
+        f"{(k['dram_read_bytes'] + k['dram_write_bytes']) / k['time_s'] / 1e9:,.1f} GB/s",
+        "MSHR": f"{k['mshr_mean_entries']:.1f} entries an SM on average, {k['mshr_peak_entries']} at most",
+    }
+    table = _table("", "", text_columns=(0, 1))
+    for label, text in rows.items():
+        if text:
+            table.add_row(label, text)
+    return table
+
+
+def _print_kernel(out: Console, kernel: dict[str, Any], results: Results) -> None:
+    mine = pl.col("launch") == kernel["launch"]
+    out.print(f"\n{short_name(kernel['name'])} (launch {kernel['launch']}, {kernel['origin']})", style="bold")
+    out.print(_headline(kernel))
+    for _, name, value in results.counters.filter(mine, pl.col("counter").str.contains(r"^(scheduler|mshr)\.")).rows():
+        out.print(f"  {name} = {value:,.0f}")
+    stalls = results.stalls.filter(mine).sort("warp_cycles", descending=True, maintain_order=True)
+    total = max(1, int(stalls["warp_cycles"].sum()))
+
+    causes = _table("where the warp cycles went", "", "", text_columns=(0, 2))
+    for _, cause, cycles in stalls.filter(pl.col("warp_cycles") >= total / 1000).rows():
+        causes.add_row(cause, f"{cycles / total:.1%}", CAUSES[cause])
+    out.print("", causes)
+
+    waits = [cause for cause in CAUSES if cause != "issued"]
+    worst = results.instructions.filter(mine).with_columns(stalled=pl.sum_horizontal(waits))
+    instructions = _table("stalled most", "", "", "mostly", text_columns=(0, 1, 3))
+    for row in worst.sort("stalled", descending=True, maintain_order=True).head(_INSTRUCTIONS_SHOWN).to_dicts():
+        place = f"{row['pc']:#06x}" + (f" line {row['line']}" if row["line"] else "")
+        instructions.add_row(place, row["text"], f"{row['stalled'] / total:.1%}", max(waits, key=row.__getitem__))
+    out.print("", instructions)
+
+
+def print_summary(results: Results) -> None:
+    out, kernels = console(), results.kernels
+    first = kernels.row(0, named=True)
+    out.print(
+        f"Simulated on {first['gpu']} ({first['device']}): scheduler {first['scheduler']}, "
+        f"MSHR model {first['mshr']}, {first['caches']} caches"
+    )
+    longest = kernels.sort("time_s", descending=True, maintain_order=True)
+    if len(kernels) > 1:
+        table = _table("launch", "kernel", "time", "cycles", "IPC", text_columns=(1,))
+        for k in longest.head(_KERNELS_LISTED).sort("launch").to_dicts():
+            cells = short_name(k["name"]), duration(k["time_s"]), f"{k['cycles']:,}", f"{k['ipc']:.2f}"
+            table.add_row(str(k["launch"]), *cells)
+        listed = f"; the {_KERNELS_LISTED} longest" if len(kernels) > _KERNELS_LISTED else ""
+        out.print(f"\n{len(kernels):,} kernels, {duration(float(kernels['time_s'].sum()))} in all{listed}", table)
+    for kernel in longest.head(_KERNELS_IN_FULL).sort("launch").to_dicts():
+        _print_kernel(out, kernel, results)
+    if len(kernels) > _KERNELS_IN_FULL:
+        out.print(f"\nThose were the {_KERNELS_IN_FULL} longest. Choose others with --launches or --kernel.")

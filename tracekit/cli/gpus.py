@@ -1,0 +1,42 @@
+import click
+
+from tracekit.cli._output import console, json_option, print_json
+
+
+@click.command("gpus")
+@click.argument("gpu", required=False)
+@json_option
+def command(gpu: str | None, as_json: bool) -> None:
+    """List the bundled cards, or check one GPU and show each figure with its source.
+
+    Every key shown can be changed with `replay --set`.
+
+    \b
+    Examples:
+      tracekit gpus
+      tracekit gpus my-card.toml
+    """
+    from rich.table import Table
+
+    from tracekit.gpus import gpu_figures, gpu_names, load_gpu
+
+    if gpu:
+        rows = gpu_figures(load_gpu(gpu))
+    else:
+        rows = [
+            {"name": card.name, "device": card.device, "compute_capability": f"{card.architecture / 10:.1f}"}
+            | {"sms": card.sm.count, "clock_mhz": card.sm.clock_mhz, "peak_gb_per_s": card.dram.peak_gb_per_s}
+            | {"scheduler": card.scheduler.name, "mshr": card.mshr.name}
+            for card in map(load_gpu, gpu_names())
+        ]
+    if as_json:
+        print_json({"figures" if gpu else "gpus": rows})
+        return
+    sources = list(dict.fromkeys(row["source"] for row in rows if gpu))
+    table = Table(box=None)
+    for heading in rows[0]:
+        table.add_column(heading, no_wrap=heading == "key", overflow="fold")
+    for row in rows:
+        cells = row | {"source": sources.index(row["source"]) + 1} if gpu else row
+        table.add_row(*(str(list(cell) if isinstance(cell, tuple) else cell) for cell in cells.values()))
+    console().print(table, *(f"{number}. {source}\n" for number, source in enumerate(sources, 1)), sep="", end="")

@@ -1,0 +1,30 @@
+import click
+
+from tracekit.cli._output import console, json_option, print_json
+
+
+@click.command("models")
+@json_option
+def command(as_json: bool) -> None:
+    """List the schedulers and MSHR models, with their parameters and counters.
+
+    A card may give a parameter its own value; `tracekit gpus CARD` shows it.
+
+    \b
+    Example:
+      tracekit models
+    """
+    from tracekit.models.registry import describe_models
+
+    models = describe_models()
+    if as_json:
+        print_json({"models": models})
+        return
+    out = console()
+    for model in models:
+        out.print(f"--{model['kind']} {model['name']}", style="bold")
+        out.print(f"  {model['description']}")
+        for name, parameter in model["parameters"].items():
+            out.print(f"  --set {model['kind']}.{name}={parameter['default']}  {parameter['meaning']}")
+        for name, meaning in model["counters"].items():
+            out.print(f"  counts {name}: {meaning}")

@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+
+from tracekit.cli._options import caches_option, gpu_option, model_options, selection_options, set_option
+from tracekit.cli._output import json_option, print_json, progress_bar
+
+
+@click.command("replay")
+@click.argument("source")
+@gpu_option
+@model_options
+@set_option
+@selection_options
+@caches_option
+@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write the results to this Arrow file.")
+@json_option
+def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
+    """Replay a trace on a GPU and say where the cycles went.
+
+    SOURCE is a tracekit trace, an Accel-Sim folder, list or kernel file, or a generator spec.
+
+    \b
+    Examples:
+      tracekit replay sgemm.arrow --gpu gtx580 --scheduler gto --set mshr.entries=32
+      tracekit replay sgemm:n=2048 --gpu gtx680 --sample -o run.arrow
+    """
+    from tracekit.api import replay
+    from tracekit.cli._summary import print_summary, summary_document
+
+    with progress_bar() as progress:
+        results = replay(source, progress=progress, **options)
+    if output:
+        results.write(output)
+    if as_json:
+        print_json(summary_document(results))
+    else:
+        print_summary(results)

@@ -1,0 +1,89 @@
+"""Converts a GPU file's figures into the engine's units."""
+
+from typing import Any
+
+from tracekit.engine.state import LINE_BITS, SECTOR_BYTES, TICKS, UNITS, Config
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu
+from tracekit.native import records
+
+
+def _ticks(cycles: float) -> int:
+    return round(cycles * TICKS)
+
+
+def cache_sets(size_bytes: int, ways: int) -> int:
+    return (size_bytes >> LINE_BITS) // ways
+
+
+def _check(gpu: Gpu) -> None:
+    powers_of_two = {
+        "shared.banks": gpu.shared.banks,
+        "shared.row_bytes": gpu.shared.row_bytes,
+        "l2.fetch_bytes": gpu.l2.fetch_bytes,
+    }
+    for key, value in powers_of_two.items():
+        if value & (value - 1):
+            raise InputError(f"{gpu.name}: {key} must be a power of two, not {value}")
+    if gpu.l2.bytes and gpu.dram.latency_cycles < gpu.l2.latency_cycles:
+        raise InputError(
+            f"{gpu.name}: dram.latency_cycles ({gpu.dram.latency_cycles}) includes the trip through L2, so it "
+            f"cannot be under l2.latency_cycles ({gpu.l2.latency_cycles}); set both"
+        )
+
+
+def configure(gpu: Gpu) -> Any:
+    """A `Config` record, less what depends on the kernel and the models."""
+    _check(gpu)
+    channel_bytes_per_cycle = gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz / gpu.dram.channels
+    l2_latency = min(gpu.l2.latency_cycles, gpu.dram.latency_cycles)
+    xor_bits = gpu.l1.index_xor_bits
+    values = {
+        "schedulers": gpu.issue.schedulers,
+        "issue_width": gpu.issue.width,
+        "issue_interval": gpu.issue.interval_cycles,
+        "private_units": sum(1 << UNITS.index(unit) for unit in set(gpu.issue.private_units) - {"load_store"}),
+        "taken_branch": gpu.issue.taken_branch_cycles,
+        "fetch_miss": gpu.fetch.miss_cycles,
+        "constant_miss": gpu.fetch.constant_miss_cycles,
+        "block_turnaround": gpu.launch.block_cycles,
+        "dispatch_ticks": _ticks(gpu.launch.dispatch_cycles),
+        "warp_setup_ticks": _ticks(gpu.launch.warp_cycles),
+        "queue_ticks": _ticks(gpu.load_store.queue_cycles),
+        "instruction_ticks": _ticks(gpu.load_store.instruction_cycles),
+        "line_ticks": _ticks(gpu.load_store.line_cycles),
+        "bypass_line_ticks": _ticks(gpu.load_store.bypass_line_cycles),
+        "coalesce_lanes": gpu.load_store.coalesce_lanes,
+        "coalesce_bytes": gpu.load_store.coalesce_bytes,
+        "whole_segments": gpu.load_store.whole_segments,
+        "banks": gpu.shared.banks,
+        "row_bytes": gpu.shared.row_bytes,
+        "l1_ways": gpu.l1.ways,
+        "l1_latency": gpu.l1.latency_cycles,
+        "l1_xor_count": len(xor_bits),
+        "l1_xor_bits": xor_bits + (0,) * (8 - len(xor_bits)),
+        "l1_sectored": gpu.l1.sectored,
+        "l1_banked": gpu.l1.banked,
+        "local_write_back": gpu.l1.local_write_back,
+        "request_ticks": _ticks(gpu.interconnect.request_cycles),
+        "write_sector_ticks": _ticks(SECTOR_BYTES / gpu.interconnect.write_bytes_per_cycle),
+        "read_sector_ticks": _ticks(SECTOR_BYTES / gpu.interconnect.read_bytes_per_cycle),
+        "path_queue_ticks": _ticks(gpu.interconnect.queue_cycles),
+        "l2_sets": cache_sets(gpu.l2.bytes // gpu.l2.partitions, gpu.l2.ways),
+        "l2_ways": gpu.l2.ways,
+        "l2_slices": max(1, gpu.l2.slices // gpu.l2.partitions),
+        "l2_partitions": gpu.l2.partitions,
+        "l2_sector_ticks": _ticks(SECTOR_BYTES / gpu.l2.slice_bytes_per_cycle),
+        "l2_atomic_ticks": _ticks(gpu.l2.atomic_cycles),
+        "l2_latency": l2_latency,
+        "l2_far": gpu.l2.far_cycles,
+        "l2_fetch_sectors": gpu.l2.fetch_bytes // SECTOR_BYTES,
+        "dram_channels": gpu.dram.channels,
+        "dram_read_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.read_efficiency),
+        "dram_write_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.write_efficiency),
+        "dram_latency": gpu.dram.latency_cycles - l2_latency,
+    }
+    config = records(Config, 1)
+    for name, value in values.items():
+        config[name] = value
+    return config[0]

@@ -1,0 +1,55 @@
+"""How many blocks of a kernel fit on an SM, and what stops more."""
+
+from typing import NamedTuple
+
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu
+from tracekit.names import short_name
+from tracekit.trace.chunk import WARP_SIZE
+from tracekit.trace.kernel import Launch
+
+
+class Occupancy(NamedTuple):
+    blocks: int
+    limit: str  # `warps`, `blocks`, `registers` or `shared memory`
+    fraction: float  # of the SM's warp slots
+    l1_bytes: int
+
+
+def _round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
+
+
+def occupancy(launch: Launch, gpu: Gpu) -> Occupancy:
+    def require(needed: int, available: int, what: str, key: str, setting: object = None) -> None:
+        if needed > available:
+            raise InputError(
+                f"a block of {short_name(launch.name)} needs {needed:,} {what}, but {gpu.name} allows "
+                f"{available:,}; override it with --set {key}={setting or needed}"
+            )
+
+    warps, granularity = launch.warps_per_block, gpu.registers.warp_granularity
+    warp_registers = _round_up(max(1, launch.registers) * WARP_SIZE, gpu.registers.allocation_unit)
+    shared = _round_up(launch.shared_bytes + gpu.shared.reserved_bytes, gpu.shared.allocation_bytes)
+    most_shared = max(gpu.shared.carve_outs_bytes)
+    require(launch.threads_per_block, gpu.sm.threads_per_block, "threads", "sm.threads_per_block")
+    require(warps, gpu.sm.warps, "warps", "sm.warps")
+    require(_round_up(warps, granularity) * warp_registers, gpu.sm.registers, "registers", "sm.registers")
+    require(shared, most_shared, "bytes of shared memory", "shared.carve_outs_bytes", [shared])
+
+    limits = {
+        "warps": gpu.sm.warps // warps,
+        "blocks": gpu.sm.blocks,
+        "registers": gpu.sm.registers // warp_registers // granularity * granularity // warps,
+    }
+    recorded = launch.carve_out_bytes if launch.architecture == gpu.architecture else None
+    if recorded is not None and shared <= recorded <= most_shared:
+        most_shared = recorded
+    if shared:
+        limits["shared memory"] = most_shared // shared
+    limit = min(limits, key=limits.__getitem__)
+    blocks = limits[limit]
+    # Unless the trace says otherwise, the driver takes the smallest carve-out that costs no block.
+    fitting = min(size for size in gpu.shared.carve_outs_bytes if size >= blocks * shared)
+    carve_out = most_shared if recorded == most_shared else fitting
+    return Occupancy(blocks, limit, blocks * warps / gpu.sm.warps, max(0, gpu.l1.pool_bytes - carve_out))

@@ -1,0 +1,123 @@
+"""Turns the state of a card that has finished a kernel into a row of results."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tracekit.engine.card import Card
+from tracekit.engine.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Tally
+from tracekit.metrics import METRICS
+from tracekit.results import CAUSES
+from tracekit.trace.opcodes import opcode_class
+
+# A stretch that sampling left out: the simulated cycle at which it did, and what it stands for.
+Skip = tuple[int, Tally]
+
+
+def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
+    run = card.run
+    samples = run["activity"][: run["samples"]]
+    counts = run["counts"]
+    dram_bytes = counts["dram_read_bytes"] + counts["dram_write_bytes"]
+    last = (run["end"], counts["warp_instructions"], counts["mshr_entry_cycles"], dram_bytes)
+    totals = np.array([(run["start"], 0, 0, 0), *samples[samples["cycle"] < run["end"]].tolist(), last], float)
+    simulated_cycle = totals[:, 0].copy()
+    for cycle, left_out in skips:
+        dram_bytes = left_out.count("dram_read_bytes") + left_out.count("dram_write_bytes")
+        added = (left_out.cycles, left_out.instructions, left_out.count("mshr_entry_cycles"), dram_bytes)
+        totals[simulated_cycle > min(cycle, run["end"] - 1)] += added
+    changes = np.diff(totals, axis=0)
+    rates = changes[:, 1:] / np.maximum(changes[:, :1], 1)
+    rates *= (1 / len(card.sms), 1 / len(card.sms), card.gpu.sm.clock_mhz * 1e6)
+    return [
+        {"cycle": round(cycle), "ipc": ipc, "mshr_entries": entries, "dram_bytes_per_s": traffic}
+        for cycle, (ipc, entries, traffic) in zip((totals[1:, 0] - run["start"]).tolist(), rates.tolist(), strict=True)
+    ]
+
+
+def _timeline(card: Card) -> list[dict[str, Any]]:
+    causes, origin, launch = list(CAUSES), int(card.run["start"]), card.kernel.launch
+    return [
+        {
+            "slot": slot,
+            "block": block,
+            "warp": slot % launch.warps_per_block,
+            "start": start - origin,
+            "end": end - origin,
+            "cause": causes[cause],
+            "pc": card.kernel.program[op].pc,
+        }
+        for slot, cause, op, block, start, end in card.arrays["timeline"][: card.run["intervals"]].tolist()
+    ]
+
+
+def _instructions(card: Card, profile: Any) -> list[dict[str, Any]]:
+    return [
+        {"function": instruction.function, "pc": instruction.pc, "line": instruction.line or None}
+        | {"text": instruction.text, "executed": row[EXECUTED]}
+        | dict(zip(CAUSES, row[FIRST_CAUSE:], strict=True))
+        for instruction, row in zip(card.kernel.program, profile.tolist(), strict=True)
+    ]
+
+
+def _counters(card: Card, total: Tally, profile: Any) -> list[dict[str, Any]]:
+    counters: dict[str, float] = defaultdict(float)
+    counters |= {name: round(total.count(name)) for name in COUNT_NAMES if name not in METRICS}
+    for instruction, lanes in zip(card.kernel.program, profile[:, LANES].tolist(), strict=True):
+        counters[f"lanes.{opcode_class(instruction.opcode) or 'unknown'}"] += lanes
+    names = [f"{kind}.{name}" for kind, model in card.models.items() for name in model.counters]
+    counters |= dict(zip(names, total.model_counters.round().tolist(), strict=True))
+    return [{"counter": name, "value": float(value)} for name, value in counters.items()]
+
+
+def outcome(card: Card, skips: list[Skip], executed: tuple[Any, Any] | None) -> dict[str, Any]:
+    """`executed` is each instruction's warp and thread count in the whole trace, if only a part was run."""
+    gpu, launch, run = card.gpu, card.kernel.launch, card.run
+    simulated = Tally.of(card)
+    total = sum((left_out for _, left_out in skips), simulated)
+    skipped_cycles = total.cycles - simulated.cycles
+    profile = total.profile.round().astype(np.int64)
+    if executed is not None:
+        profile[:, EXECUTED], profile[:, LANES] = executed
+    warp_instructions = int(profile[:, EXECUTED].sum())
+    stalls = profile[:, FIRST_CAUSE:].sum(axis=0)
+
+    active = round(run["end"] - run["start"] + skipped_cycles)
+    used = card.sms[: run["sms_used"]]
+    sm_cycles = max(1.0, float((used["active_until"] - used["active_since"] + skipped_cycles).sum()))
+    cycles = active + round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
+    row: dict[str, Any] = {name: round(total.count(name)) for name in COUNT_NAMES if name in METRICS}
+    return row | {
+        "launch": launch.number,
+        "name": launch.name,
+        "origin": launch.origin,
+        "gpu": gpu.name,
+        "device": gpu.device,
+        "compute_capability": f"{gpu.architecture // 10}.{gpu.architecture % 10}",
+        "scheduler": card.models["scheduler"].name,
+        "mshr": card.models["mshr"].name,
+        "blocks": launch.blocks,
+        "threads_per_block": launch.threads_per_block,
+        "time_s": cycles / (gpu.sm.clock_mhz * 1e6),
+        "cycles": cycles,
+        "active_cycles": active,
+        "timed_cycles": round(run["timed_cycles"] + skipped_cycles) if run["timed_cycles"] else None,
+        "warp_instructions": warp_instructions,
+        "thread_instructions": int(profile[:, LANES].sum()),
+        "achieved_occupancy": min(card.occupancy.fraction, float(stalls.sum()) / sm_cycles / gpu.sm.warps),
+        "ipc": warp_instructions / sm_cycles,
+        "blocks_per_sm": card.occupancy.blocks,
+        "occupancy": card.occupancy.fraction,
+        "occupancy_limit": card.occupancy.limit,
+        "mshr_mean_entries": total.count("mshr_entry_cycles") / sm_cycles,
+        "mshr_peak_entries": int(run["mshr_peak"]),
+        "unmodelled_instructions": int(profile[card.decoded.unmodelled, EXECUTED].sum()),
+        "simulated_share": simulated.instructions / warp_instructions if warp_instructions else 1.0,
+        "parameters": [{"key": key, "value": value} for key, value in launch.parameters.items()],
+        "stalls": [{"cause": cause, "warp_cycles": count} for cause, count in zip(CAUSES, stalls.tolist(), strict=True)],
+        "counters": _counters(card, total, profile),
+        "instructions": _instructions(card, profile),
+        "activity": _activity(card, skips),
+        "timeline": _timeline(card),
+    }

@@ -1,0 +1,75 @@
+"""Replays kernels on a card, one after another."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from tracekit.engine.card import Card
+from tracekit.engine.occupancy import occupancy
+from tracekit.engine.outcome import outcome
+from tracekit.engine.sampling import Sampler
+from tracekit.errors import warn
+from tracekit.gpus import Gpu, load_gpu
+from tracekit.models.compile import CompiledModel, compile_model
+from tracekit.models.registry import Kind
+from tracekit.names import short_name
+from tracekit.trace.kernel import Kernel
+
+Caches = Literal["cold", "carry", "warm"]
+Progress = Callable[[str, float], None]
+
+
+def _model_parameter(key: str) -> tuple[str, str] | None:
+    kind, _, name = key.lower().partition(".")
+    is_parameter = kind in ("scheduler", "mshr") and name != "name" and "." not in name
+    return (kind, key.partition(".")[2]) if is_parameter else None
+
+
+def configured_gpu(gpu: Any, settings: Mapping[str, Any]) -> Gpu:
+    """The card, with those of `settings` that are not a model's parameters."""
+    return load_gpu(gpu, {key: value for key, value in settings.items() if not _model_parameter(key)})
+
+
+def configured_model(kind: Kind, model: str | type | None, gpu: Gpu, settings: Mapping[str, Any]) -> CompiledModel:
+    """The model, or the card's own, with the card's values for its parameters and then those in `settings`."""
+    section = getattr(gpu, kind)
+    model = model or section.name
+    parameters = dict(section.parameters.get(model.lower(), {})) if isinstance(model, str) else {}
+    for key, value in settings.items():
+        if (target := _model_parameter(key)) and target[0] == kind:
+            parameters[target[1]] = value
+    return compile_model(model, kind, parameters)
+
+
+def _check_fit(kernels: Sequence[Kernel], gpu: Gpu) -> None:
+    """Refuse a kernel that cannot run before any time is spent on the others."""
+    for kernel in kernels:
+        occupancy(kernel.launch, gpu)
+    greedy = max(kernels, key=lambda kernel: kernel.launch.registers).launch
+    if greedy.registers > gpu.sm.registers_per_thread:
+        warn(
+            f"{short_name(greedy.name)} uses {greedy.registers} registers a thread, where {gpu.name} allows "
+            f"{gpu.sm.registers_per_thread} (sm.registers_per_thread); it is replayed without the spills "
+            "that a compiler would add"
+        )
+
+
+def replay_kernels(
+    card: Card, kernels: Sequence[Kernel], caches: Caches | None, sample: bool, progress: Progress | None
+) -> Iterator[dict[str, Any]]:
+    """Yield a row of results for each kernel."""
+    _check_fit(kernels, card.gpu)
+    for position, kernel in enumerate(kernels):
+        if progress:
+            label = short_name(kernel.launch.name)
+            card.on_progress = lambda done, label=label, position=position: progress(  # type: ignore[misc]
+                label, (position + done) / len(kernels)
+            )
+        mode = caches or kernel.launch.caches or "cold"
+        if mode == "cold" and position:
+            card.flush_l2()
+        # A warm run is the second of two.
+        for warm_code in (False, True) if mode == "warm" else (False,):
+            card.start(kernel, warm_code)
+            skips, executed = Sampler(card).run() if sample else ([], None)
+            card.finish()
+        yield outcome(card, skips, executed) | {"caches": mode}

@@ -1,0 +1,47 @@
+"""Chooses kernels by name and by launch number."""
+
+import re
+from fnmatch import fnmatchcase
+
+from tracekit.errors import InputError
+from tracekit.names import demangle, short_name
+from tracekit.trace.kernel import Kernel, Trace
+
+_RANGE = re.compile(r"(\d*)\s*([-:]?)\s*(\d*)")
+
+
+def _ranges(launches: str) -> list[tuple[int, float]]:
+    ranges = []
+    for part in launches.split(","):
+        found = _RANGE.fullmatch(part.strip())
+        if not found or not (found[1] or found[3]) or (found[3] and not found[2]):
+            raise InputError(f"cannot read the launches {launches!r}; write, for example, 3 or 2-5 or 1,4,10-")
+        first = int(found[1] or 0)
+        ranges.append((first, float(found[3] or "inf") if found[2] else first))
+    return ranges
+
+
+def _name_matches(name: str, pattern: str) -> bool:
+    spellings = (name, demangle(name), short_name(name))
+    if any(pattern in spelling or fnmatchcase(spelling, pattern) for spelling in spellings):
+        return True
+    try:
+        return any(re.search(pattern, spelling) for spelling in spellings)
+    except re.error:  # it was meant as plain text or a wildcard
+        return False
+
+
+def select_kernels(trace: Trace, pattern: str | None, launches: str | None) -> list[Kernel]:
+    """`pattern` is part of a name, a wildcard or a regular expression. `launches` is like `1,4-6,10-`."""
+    ranges = _ranges(launches) if launches is not None else [(0, float("inf"))]
+    chosen = [
+        kernel
+        for kernel in trace
+        if any(first <= kernel.launch.number <= last for first, last in ranges)
+        and (pattern is None or _name_matches(kernel.launch.name, pattern))
+    ]
+    if not chosen:
+        held = [f"{kernel.launch.number} {short_name(kernel.launch.name)}" for kernel in trace]
+        listed = "; ".join(held[:8]) + ("; …" if len(held) > 8 else "")
+        raise InputError(f"no kernel is selected; the trace holds: {listed or 'none'}")
+    return chosen
