@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-Byte = Annotated[int, "u1"]
+# Signed, because Numba makes a float of a sum of signed and unsigned 64-bit integers.
+Byte = Annotated[int, "i1"]
 Int32 = Annotated[int, "i4"]
 
 # `_nrt=False` turns reference counting off, which doubles the speed; such code cannot allocate arrays.

@@ -11,10 +11,10 @@ def charge(m: Machine, sm: Sm, slot: int, op: int, cause: int, until: int) -> No
     if until > warp.since:
         m.profile[op].cycles[cause] += until - warp.since
         run = m.run[0]
-        if run.intervals < len(m.timeline) and sm.view.index == 0:
+        if run.intervals < len(m.timeline) and sm.public.index == 0:
             interval = m.timeline[run.intervals]
             interval.slot, interval.cause, interval.op = slot, cause, op
-            interval.block = sm.view.blocks[sm.view.warps[slot].block].index
+            interval.block = sm.public.blocks[sm.public.warps[slot].block].index
             interval.start, interval.end = warp.since, until
             run.intervals += 1
         warp.since = until

@@ -107,8 +107,8 @@ class Card:
         sms = self.sms = self.arrays["sms"][:count]
         sms.view(np.uint8).fill(0)
         self.arrays["sm_wake"].fill(NEVER)
-        view = sms["view"]
-        view["index"], view["schedulers"], view["slots"] = np.arange(count), schedulers, slots
+        public = sms["public"]
+        public["index"], public["schedulers"], public["slots"] = np.arange(count), schedulers, slots
         sms["next_arrival"] = sms["schedulers"]["wake"] = sms["schedulers"]["far_wake"] = NEVER
         sms["scheduler_of"] = np.arange(MAX_WARPS) % schedulers
         self.model_records = {

@@ -216,7 +216,7 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
         fields["fetch_group"] = fetch_groups.setdefault(group, len(fetch_groups))
         dependences = _dependences(instruction, fields, gpu, coded)
         for role, names in zip(("reads", "writes", "late_reads"), dependences, strict=True):
-            distinct = [entries.setdefault(name, len(entries)) for name in dict.fromkeys(names)][:255]
+            distinct = [entries.setdefault(name, len(entries)) for name in dict.fromkeys(names)][:127]
             fields[role] = len(distinct)
             operands += distinct
         rows.append(tuple(fields.get(column, 0) for column in columns))

@@ -33,11 +33,11 @@ def explain_exception(card: Card, error: Exception) -> ReplayError:
 
 def _why_stuck(card: Card, sm_index: int, slot: int) -> tuple[int, str]:
     sm = card.sms[sm_index]
-    warp, view = sm["warps"][slot], sm["view"]["warps"][slot]
-    if view["at_barrier"]:
+    warp, public = sm["warps"][slot], sm["public"]["warps"][slot]
+    if public["at_barrier"]:
         op = int(warp["barrier_op"])
-        barrier, block = card.decoded.ops[op]["argument"], sm["blocks"][view["block"]]
-        expected = block["expected"][barrier] or sm["view"]["blocks"][view["block"]]["warps"]
+        barrier, block = card.decoded.ops[op]["argument"], sm["blocks"][public["block"]]
+        expected = block["expected"][barrier] or sm["public"]["blocks"][public["block"]]["warps"]
         return op, f"wait at barrier {barrier}, which {block['arrived'][barrier]} of {expected} warps reached"
     if slot in sm["parked"][: sm["parked_count"]]:
         outstanding = "with" if sm["next_arrival"] < NEVER else "with no"
@@ -53,7 +53,7 @@ def explain_status(card: Card, status: int) -> ReplayError:
     if status == BAD_ANSWER:
         name = card.models["mshr"].name
         return ReplayError(f"the MSHR model {name} answered {culprit}, not ADMIT, FULL or WAIT ({_where(card)})")
-    resident = np.argwhere(card.sms["view"]["warps"]["resident"])
+    resident = np.argwhere(card.sms["public"]["warps"]["resident"])
     places = Counter(_why_stuck(card, sm_index, slot) for sm_index, slot in resident)
     lines = [f"deadlock ({_where(card)}): none of the {len(resident)} resident warps can go on"]
     for (op, reason), warps in places.most_common(_PLACES_SHOWN):

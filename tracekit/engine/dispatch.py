@@ -15,45 +15,45 @@ def _vacate(m: Machine, sm: Sm, block_slot: int) -> None:
     run.end = max(run.end, end)
     sm.active_until = max(sm.active_until, end)
     vacancy = m.vacancies[(run.first_vacancy + run.vacancies) % len(m.vacancies)]
-    vacancy.sm, vacancy.block, vacancy.cycle = sm.view.index, block_slot, end + run.config.block_turnaround
+    vacancy.sm, vacancy.block, vacancy.cycle = sm.public.index, block_slot, end + run.config.block_turnaround
     run.vacancies += 1
 
 
 @inline
 def finish_warp(m: Machine, sm: Sm, slot: int, last_op: int) -> None:
-    warp, block_slot = sm.warps[slot], sm.view.warps[slot].block
-    block, view = sm.blocks[block_slot], sm.view.blocks[block_slot]
-    if warp.stores_done > sm.view.cycle:  # its registers are held until its stores have left the SM
+    warp, block_slot = sm.warps[slot], sm.public.warps[slot].block
+    block, public = sm.blocks[block_slot], sm.public.blocks[block_slot]
+    if warp.stores_done > sm.public.cycle:  # its registers are held until its stores have left the SM
         drained = max(sm.units[LOAD_STORE_UNIT].free, sm.request_port) >> TICK_BITS
         charge(m, sm, slot, last_op, MEMORY_QUEUE, min(drained, warp.stores_done))
     block.end = max(block.end, warp.since)
-    sm.view.warps[slot].resident = False
-    view.warps -= 1
-    if not view.warps:
+    sm.public.warps[slot].resident = False
+    public.warps -= 1
+    if not public.warps:
         _vacate(m, sm, block_slot)
-    elif view.at_barrier:
+    elif public.at_barrier:
         for barrier in range(BARRIERS):
             release_if_complete(m, sm, block_slot, barrier)
 
 
 @inline
 def _start_warp(m: Machine, sm: Sm, slot: int, block_slot: int, source: int, start: int) -> None:
-    warp, view, cursor = sm.warps[slot], sm.view.warps[slot], m.cursors[source]
+    warp, public, cursor = sm.warps[slot], sm.public.warps[slot], m.cursors[source]
     warp.cursor.step, warp.cursor.end_step, warp.cursor.access = cursor.step, cursor.end_step, cursor.access
     warp.cursor.offsets, warp.cursor.patterns = cursor.offsets, cursor.patterns
     warp.left, warp.fetch_group, warp.since = 0, -1, start
     warp.commits, warp.copies_done, warp.stores_done, warp.first_clock = 0, 0, 0, 0
     if next_instruction(m, warp):
         registers = m.run[0].config.registers
-        warp.scoreboard = (sm.view.index * sm.view.slots + slot) * registers
+        warp.scoreboard = (sm.public.index * sm.public.slots + slot) * registers
         for entry in range(warp.scoreboard, warp.scoreboard + registers):
             m.scoreboard[entry] = 0
-        view.resident, view.age, view.block, view.issued = True, sm.ages, block_slot, 0
+        public.resident, public.age, public.block, public.issued = True, sm.ages, block_slot, 0
         sm.ages += 1
-        sm.view.blocks[block_slot].warps += 1
+        sm.public.blocks[block_slot].warps += 1
         prepare(m, sm, slot, start)
         enqueue(m, sm, slot)
-        m.sm_wake[sm.view.index] = min(m.sm_wake[sm.view.index], sm.ready_at[slot])
+        m.sm_wake[sm.public.index] = min(m.sm_wake[sm.public.index], sm.ready_at[slot])
 
 
 @inline
@@ -74,12 +74,12 @@ def dispatch(m: Machine) -> None:
 
         if not sm.ages:
             sm.active_since = start
-        run.sms_used = max(run.sms_used, sm.view.index + 1)
+        run.sms_used = max(run.sms_used, sm.public.index + 1)
         block = sm.blocks[block_slot]
         block.position, block.end = run.next_block, start
         for barrier in range(BARRIERS):
             block.arrived[barrier], block.expected[barrier] = 0, 0
-        sm.view.blocks[block_slot].index = m.block_indices[run.next_block]
+        sm.public.blocks[block_slot].index = m.block_indices[run.next_block]
         for index in range(config.warps_per_block):
             slot = block_slot * config.warps_per_block + index
             source = run.next_block * config.warps_per_block + index
@@ -87,5 +87,5 @@ def dispatch(m: Machine) -> None:
         run.next_block += 1
         run.dispatched += 1
         run.resident_blocks += 1
-        if not sm.view.blocks[block_slot].warps:
+        if not sm.public.blocks[block_slot].warps:
             _vacate(m, sm, block_slot)

@@ -22,7 +22,7 @@ def _send(config: Config, sm: Sm, cycle: int, data_sectors: int) -> int:
 @inline
 def _receive(config: Config, sm: Sm, cycle: int, sectors: int) -> int:
     # Responses do not come in order of request, so only the backlog counts, as in `dram.reserve`.
-    start = max(sm.response_port, sm.view.cycle << TICK_BITS)
+    start = max(sm.response_port, sm.public.cycle << TICK_BITS)
     ticks = count_bits(sectors) * config.read_sector_ticks
     sm.response_port = start + ticks
     last_sector = max(start, cycle << TICK_BITS) + ticks - config.read_sector_ticks
@@ -34,7 +34,7 @@ def fetch(m: Machine, sm: Sm, line: int, sectors: int, cycle: int) -> int:
     """When a dependent instruction can use the data."""
     config = m.run[0].config
     sent = _send(config, sm, cycle, 0)
-    return _receive(config, sm, read_l2(m, sm.view.index, line, sectors, sent), sectors)
+    return _receive(config, sm, read_l2(m, sm.public.index, line, sectors, sent), sectors)
 
 
 @inline

@@ -36,7 +36,7 @@ from tracekit.native import count_bits, inline
 @inline
 def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     """Charge the wait that ends with this issue, and take the scheduler's register-file time."""
-    run, warp, cycle = m.run[0], sm.warps[slot], sm.view.cycle
+    run, warp, cycle = m.run[0], sm.warps[slot], sm.public.cycle
     scheduler = sm.schedulers[sm.scheduler_of[slot]]
     if warp.since < cycle:
         charge(m, sm, slot, warp.op, warp.cause, sm.ready_at[slot])
@@ -50,8 +50,8 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     profile.executed += 1
     profile.lanes += count_bits(warp.mask)
     run.counts.warp_instructions += 1
-    sm.view.warps[slot].issued += 1
-    tell(run, run.config.hooks.scheduler_on_issue, scheduler.model, (sm.view, slot))
+    sm.public.warps[slot].issued += 1
+    tell(run, run.config.hooks.scheduler_on_issue, scheduler.model, (sm.public, slot))
     if op.register_ticks:
         scheduler.registers_free = max(scheduler.registers_free, cycle << TICK_BITS) + op.register_ticks
         if scheduler.registers_free >> TICK_BITS > scheduler.opens:
@@ -61,7 +61,7 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
 @inline
 def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     """Returns the cycle at which the unit starts on the instruction."""
-    config, unit, cycle = m.run[0].config, sm.units[sm.unit_of[slot]], sm.view.cycle
+    config, unit, cycle = m.run[0].config, sm.units[sm.unit_of[slot]], sm.public.cycle
     start = max(unit.free, cycle << TICK_BITS)
     unit.free = start + op.unit_ticks
     # A scheduler that issues every few cycles may pass work that starts before its next turn.
@@ -75,7 +75,7 @@ def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> int:
 @inline
 def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     """What the rarer instructions do. Returns the cycles until the warp may issue again."""
-    run, warp, cycle = m.run[0], sm.warps[slot], sm.view.cycle
+    run, warp, cycle = m.run[0], sm.warps[slot], sm.public.cycle
     if op.action == CONSTANT:
         if not sm.constants_ready:
             sm.constants_ready = cycle + run.config.constant_miss
@@ -96,7 +96,7 @@ def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
 
 @inline
 def _can_pair(m: Machine, sm: Sm, slot: int, operands_ready: int) -> bool:
-    cycle = sm.view.cycle
+    cycle = sm.public.cycle
     return (
         operands_ready <= cycle
         and m.ops[sm.warps[slot].op].action < BRANCH
@@ -108,7 +108,7 @@ def _can_pair(m: Machine, sm: Sm, slot: int, operands_ready: int) -> bool:
 @inline
 def issue(m: Machine, sm: Sm, slot: int, resumed: bool) -> int:
     """Issue from a warp, or go on with its refused load. Returns ADMIT, or the MSHR model's refusal."""
-    config, warp, cycle = m.run[0].config, sm.warps[slot], sm.view.cycle
+    config, warp, cycle = m.run[0].config, sm.warps[slot], sm.public.cycle
     pairs_left = 0 if resumed else config.issue_width - 1
     while True:
         op_index = warp.op

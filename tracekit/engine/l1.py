@@ -15,7 +15,7 @@ def set_start(config: Config, sm: Sm, line: int) -> int:
         index %= config.l1_sets
     else:
         index = cache.spread(line, config.l1_sets)
-    return (sm.view.index * config.l1_sets + index) * config.l1_ways
+    return (sm.public.index * config.l1_sets + index) * config.l1_ways
 
 
 @inline
@@ -27,7 +27,7 @@ def allocate(m: Machine, sm: Sm, slot: int, first: int, line: int, cycle: int) -
     if evicted != cache.EMPTY:
         run.counts.l1_evictions += 1
         hook = run.config.hooks.scheduler_on_eviction
-        tell(run, hook, scheduler_model(sm, entry.owner), (sm.view, entry.owner + 0, evicted))
+        tell(run, hook, scheduler_model(sm, entry.owner), (sm.public, entry.owner + 0, evicted))
         if entry.dirty:
             interconnect.write(m, sm, evicted, entry.dirty, cycle)
     m.l1_tags[way] = line

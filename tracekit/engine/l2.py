@@ -16,8 +16,8 @@ def _home(config: Config, line: int) -> int:
 
 
 @inline
-def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tuple[Line, int]:
-    """Find or allocate `line` in a partition. Returns its entry, and when the slice gets to it."""
+def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tuple[int, int]:
+    """Find or allocate `line` in a partition. Returns its way, and when the slice gets to it."""
     run = m.run[0]
     config = run.config
     index = cache.spread(line, config.l2_sets)
@@ -31,7 +31,7 @@ def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tup
         m.l2_tags[way] = line
         cache.clear(m.l2_lines[way])
     cache.touch(run, m.l2_lines[way])
-    return m.l2_lines[way], cycle
+    return way, cycle
 
 
 @inline
@@ -60,14 +60,15 @@ def read_l2(m: Machine, sm_index: int, line: int, sectors: int, cycle: int) -> i
         return read_dram(m, line, sectors, cycle)
     run.counts.l2_read_sectors += count_bits(sectors)
     near, home = sm_index % config.l2_partitions, _home(config, line)
-    entry, cycle = _visit(m, near, line, cycle, count_bits(sectors) * config.l2_sector_ticks)
+    way, cycle = _visit(m, near, line, cycle, count_bits(sectors) * config.l2_sector_ticks)
+    entry = m.l2_lines[way]
     missing = sectors & ~entry.valid
     run.counts.l2_read_hit_sectors += count_bits(sectors & entry.valid)
     if near == home or not missing:
         return _fill_from_dram(m, entry, line, sectors, cycle)
     ready = cache.arrival(entry, sectors)
-    original, cycle = _visit(m, home, line, cycle, count_bits(missing) * config.l2_sector_ticks)
-    copied = _fill_from_dram(m, original, line, missing, cycle) + config.l2_far
+    way, cycle = _visit(m, home, line, cycle, count_bits(missing) * config.l2_sector_ticks)
+    copied = _fill_from_dram(m, m.l2_lines[way], line, missing, cycle) + config.l2_far
     cache.expect(entry, missing, run.cycle, copied)
     return max(ready, copied)
 
@@ -80,9 +81,9 @@ def write_l2(m: Machine, line: int, sectors: int, cycle: int) -> int:
     if not config.l2_sets:
         return write_dram(m, line, sectors, cycle)
     run.counts.l2_write_sectors += count_bits(sectors)
-    entry, cycle = _visit(m, _home(config, line), line, cycle, count_bits(sectors) * config.l2_sector_ticks)
-    entry.valid |= sectors
-    entry.dirty |= sectors
+    way, cycle = _visit(m, _home(config, line), line, cycle, count_bits(sectors) * config.l2_sector_ticks)
+    m.l2_lines[way].valid |= sectors
+    m.l2_lines[way].dirty |= sectors
     return cycle
 
 
@@ -93,6 +94,6 @@ def atomic_l2(m: Machine, line: int, sectors: int, repeats: int, cycle: int) -> 
     if not config.l2_sets:
         return write_dram(m, line, sectors, read_dram(m, line, sectors, cycle))
     ticks = max(count_bits(sectors), repeats) * config.l2_atomic_ticks
-    entry, cycle = _visit(m, _home(config, line), line, cycle, ticks)
-    entry.dirty |= sectors
-    return _fill_from_dram(m, entry, line, sectors, cycle)
+    way, cycle = _visit(m, _home(config, line), line, cycle, ticks)
+    m.l2_lines[way].dirty |= sectors
+    return _fill_from_dram(m, m.l2_lines[way], line, sectors, cycle)

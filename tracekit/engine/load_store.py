@@ -98,7 +98,7 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
     config = run.config
     base, words = address >> LINE_BITS, 1
     if op.local:
-        base = _LOCAL_FIRST_LINE + (sm.view.index * MAX_WARPS + slot) * _LOCAL_LINES
+        base = _LOCAL_FIRST_LINE + (sm.public.index * MAX_WARPS + slot) * _LOCAL_LINES
         base += address >> WORD_BITS & (1 << 17) - 1
         words = max(1, op.width >> WORD_BITS)
     least = unit.free + max(config.instruction_ticks, found.wavefronts * TICKS)
@@ -121,7 +121,7 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
             warp.stores_done = max(warp.stores_done, done)
         unit.free += line_ticks
     unit.free = max(unit.free, least)
-    last_pass = max(unit.free - max(line_ticks, config.instruction_ticks), sm.view.cycle << TICK_BITS)
+    last_pass = max(unit.free - max(line_ticks, config.instruction_ticks), sm.public.cycle << TICK_BITS)
     warp.data_ready = max(warp.requests_ready, (last_pass >> TICK_BITS) + config.l1_latency)
     if warp.requests:
         mshr.expect(m, sm, slot, 0, warp.requests_ready)
@@ -135,7 +135,7 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
 def access(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     """Run, or go on with, the warp's memory instruction. Returns ADMIT unless the MSHR model refused."""
     run, warp, unit = m.run[0], sm.warps[slot], sm.units[LOAD_STORE_UNIT]
-    unit.free = max(unit.free, sm.view.cycle << TICK_BITS)
+    unit.free = max(unit.free, sm.public.cycle << TICK_BITS)
     answer = ADMIT
     for which in range(2 if op.to_shared and op.addresses > 1 else 1):
         in_shared = op.action == SHARED_ACCESS or which == 1

@@ -31,7 +31,7 @@ def _run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
     if sm.next_arrival <= cycle:
         mshr.deliver(m, sm, cycle)
         retrying = sm.parked_count > 0
-    sm.view.cycle = cycle
+    sm.public.cycle = cycle
     position, turns, turn = 0, schedulers, sm.first_scheduler - 1
     # One loop serves both, so that `issue` is compiled in only once.
     while turns:
@@ -58,7 +58,7 @@ def _run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
             if answer != ADMIT:
                 sm.parked[sm.parked_count] = slot
                 sm.parked_count += 1
-                sm.view.warps[slot].waits_for_memory = True
+                sm.public.warps[slot].waits_for_memory = True
     wake = sm.next_arrival if sm.parked_count else NEVER
     for index in range(schedulers):
         wake = min(wake, sm.schedulers[index].wake)

@@ -9,10 +9,10 @@ from tracekit.native import inline
 
 @inline
 def _note_occupancy(run: Run, sm: Sm) -> None:
-    view = sm.view
-    run.counts.mshr_entry_cycles += view.mshr_entries * (view.cycle - sm.mshr_since)
-    sm.mshr_since, view.mshr_entries = view.cycle, first_field(sm.mshr_model)
-    run.mshr_peak = max(run.mshr_peak, view.mshr_entries)
+    public = sm.public
+    run.counts.mshr_entry_cycles += public.mshr_entries * (public.cycle - sm.mshr_since)
+    sm.mshr_since, public.mshr_entries = public.cycle, first_field(sm.mshr_model)
+    run.mshr_peak = max(run.mshr_peak, public.mshr_entries)
 
 
 @inline
@@ -23,12 +23,12 @@ def offer(m: Machine, sm: Sm, slot: int, line: int, sectors: int, in_flight: boo
     request, hooks = run.request, run.config.hooks
     request.warp, request.line, request.sectors, request.entry = slot, line, sectors, 0
     request.first, request.in_flight = sm.warps[slot].requests == 0, in_flight
-    answer = ask(run, hooks.mshr_admit, sm.mshr_model, (sm.view, request))
+    answer = ask(run, hooks.mshr_admit, sm.mshr_model, (sm.public, request))
     if answer == ADMIT:
-        sm.view.warps[slot].loads += sm.warps[slot].requests == 0
+        sm.public.warps[slot].loads += sm.warps[slot].requests == 0
         sm.warps[slot].requests += 1
         _note_occupancy(run, sm)
-        tell(run, hooks.scheduler_on_miss, scheduler_model(sm, slot), (sm.view, request))
+        tell(run, hooks.scheduler_on_miss, scheduler_model(sm, slot), (sm.public, request))
     elif answer != FULL and answer != WAIT:
         run.status, run.culprit = BAD_ANSWER, answer
     return answer
@@ -37,7 +37,7 @@ def offer(m: Machine, sm: Sm, slot: int, line: int, sectors: int, in_flight: boo
 @inline
 def expect(m: Machine, sm: Sm, slot: int, sectors: int, cycle: int) -> None:
     """Schedule the arrival of the request last offered, or with no sectors, of a whole instruction."""
-    heap, position = sm.view.index * MAX_ARRIVALS, sm.arrivals
+    heap, position = sm.public.index * MAX_ARRIVALS, sm.arrivals
     sm.arrivals += 1
     while position and m.arrivals[heap + (position - 1 >> 1)].cycle > cycle:
         m.arrivals[heap + position] = m.arrivals[heap + (position - 1 >> 1)]
@@ -51,7 +51,7 @@ def expect(m: Machine, sm: Sm, slot: int, sectors: int, cycle: int) -> None:
 
 @inline
 def _pop(m: Machine, sm: Sm) -> None:
-    heap, position = sm.view.index * MAX_ARRIVALS, 0
+    heap, position = sm.public.index * MAX_ARRIVALS, 0
     sm.arrivals -= 1
     last = m.arrivals[heap + sm.arrivals]
     while 2 * position + 1 < sm.arrivals:
@@ -71,16 +71,16 @@ def deliver(m: Machine, sm: Sm, until: int) -> None:
     run = m.run[0]
     request, hooks = run.request, run.config.hooks
     while sm.next_arrival <= until:
-        arrival = m.arrivals[sm.view.index * MAX_ARRIVALS]
+        arrival = m.arrivals[sm.public.index * MAX_ARRIVALS]
         slot = arrival.warp + 0
-        sm.view.cycle = max(arrival.cycle, sm.mshr_since)
+        sm.public.cycle = max(arrival.cycle, sm.mshr_since)
         if arrival.sectors:
             request.warp, request.line, request.sectors = slot, arrival.line, arrival.sectors
             request.first, request.in_flight, request.entry = arrival.first, arrival.in_flight, arrival.entry
-            tell(run, hooks.mshr_on_fill, sm.mshr_model, (sm.view, request))
-            tell(run, hooks.scheduler_on_fill, scheduler_model(sm, slot), (sm.view, request))
+            tell(run, hooks.mshr_on_fill, sm.mshr_model, (sm.public, request))
+            tell(run, hooks.scheduler_on_fill, scheduler_model(sm, slot), (sm.public, request))
         else:
-            sm.view.warps[slot].loads -= 1
-            tell(run, hooks.mshr_on_complete, sm.mshr_model, (sm.view, slot))
+            sm.public.warps[slot].loads -= 1
+            tell(run, hooks.mshr_on_complete, sm.mshr_model, (sm.public, slot))
         _note_occupancy(run, sm)
         _pop(m, sm)

@@ -14,7 +14,7 @@ def _bring_near(sm: Sm, scheduler: Scheduler) -> None:
     while rest:
         slot = lowest_bit(rest)
         rest &= rest - 1
-        if sm.ready_at[slot] <= sm.view.cycle + NEAR_CYCLES:
+        if sm.ready_at[slot] <= sm.public.cycle + NEAR_CYCLES:
             scheduler.far ^= 1 << slot
             scheduler.near |= 1 << slot
         else:
@@ -24,7 +24,7 @@ def _bring_near(sm: Sm, scheduler: Scheduler) -> None:
 @inline
 def choose(m: Machine, sm: Sm, scheduler: Scheduler) -> int:
     """The warp that issues now, or NO_WARP. Sets the scheduler's next turn, leaving that warp aside."""
-    run, cycle = m.run[0], sm.view.cycle
+    run, cycle = m.run[0], sm.public.cycle
     if scheduler.far_wake <= cycle:
         _bring_near(sm, scheduler)
     rest, wake, count, ready_slots = scheduler.near, scheduler.far_wake, 0, 0
@@ -41,7 +41,7 @@ def choose(m: Machine, sm: Sm, scheduler: Scheduler) -> int:
         scheduler.wake = wake
         return NO_WARP
 
-    slot = ask(run, run.config.hooks.scheduler_pick, scheduler.model, (sm.view, m.ready[:count]))
+    slot = ask(run, run.config.hooks.scheduler_pick, scheduler.model, (sm.public, m.ready[:count]))
     scheduler.opens = cycle + run.config.issue_interval
     if 0 <= slot < MAX_WARPS and ready_slots >> slot & 1:
         scheduler.near ^= 1 << slot

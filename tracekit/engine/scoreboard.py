@@ -35,7 +35,7 @@ def mark_written(m: Machine, warp: Warp, first: int, count: int, cycle: int, cau
 def _wait_for_fetch(m: Machine, sm: Sm, warp: Warp, op: Op, earliest: int) -> int:
     run = m.run[0]
     warp.fetch_group = op.fetch_group
-    entry = sm.view.index * run.config.fetch_groups + op.fetch_group
+    entry = sm.public.index * run.config.fetch_groups + op.fetch_group
     if not m.fetched[entry]:
         m.fetched[entry] = earliest + run.config.fetch_miss
     return m.fetched[entry] << CAUSE_BITS | FETCH
@@ -44,7 +44,7 @@ def _wait_for_fetch(m: Machine, sm: Sm, warp: Warp, op: Op, earliest: int) -> in
 @inline
 def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     """Look at the warp's current instruction. Returns the cycle at which its operands alone are ready."""
-    warp, view = sm.warps[slot], sm.view.warps[slot]
+    warp, public = sm.warps[slot], sm.public.warps[slot]
     op = m.ops[warp.op]
     latest = 0
     for operand in range(op.operands, op.operands + op.reads):
@@ -61,14 +61,14 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     sm.ready_at[slot], warp.cause = waited >> CAUSE_BITS, waited & (1 << CAUSE_BITS) - 1
     private = m.run[0].config.private_units >> op.unit & 1
     sm.unit_of[slot] = op.unit + private * _UNIT_KINDS * sm.scheduler_of[slot]
-    view.pc, view.next_is_memory, view.waits_for_memory = op.pc, op.accesses_memory, warp.cause == MEMORY_WAIT
+    public.pc, public.next_is_memory, public.waits_for_memory = op.pc, op.accesses_memory, warp.cause == MEMORY_WAIT
     return latest >> CAUSE_BITS
 
 
 @inline
 def enqueue(m: Machine, sm: Sm, slot: int) -> None:
     scheduler, ready = sm.schedulers[sm.scheduler_of[slot]], sm.ready_at[slot]
-    if ready > sm.view.cycle + NEAR_CYCLES:
+    if ready > sm.public.cycle + NEAR_CYCLES:
         scheduler.far |= 1 << slot
         scheduler.far_wake = min(scheduler.far_wake, ready)
         run = m.run[0]

@@ -158,7 +158,7 @@ class Scheduler:
 
 
 class Sm:
-    view: views.Sm
+    public: views.Sm
     schedulers: Annotated[Array[Scheduler], MAX_SCHEDULERS]
     first_scheduler: int
     next_arrival: int

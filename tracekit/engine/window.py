@@ -62,7 +62,7 @@ class Window:
     def _keep_resident(self, sms: Any) -> list[Chunk]:
         """The chunks that resident blocks use. Moves their warps' cursors to where those will lie."""
         before = _origins(self.chunks)
-        places = np.nonzero(sms["view"]["blocks"]["warps"])
+        places = np.nonzero(sms["public"]["blocks"]["warps"])
         chunk_of_block = np.zeros(sms["blocks"].shape, np.int64)
         chunk_of_block[places] = np.searchsorted(before["blocks"], sms["blocks"]["position"][places], "right") - 1
         used = np.unique(chunk_of_block[places])
@@ -72,7 +72,7 @@ class Window:
             shift[table][used] = after[:-1] - before[table][used]
 
         sms["blocks"]["position"][places] += shift["blocks"][chunk_of_block[places]]
-        slots = np.nonzero(sms["view"]["warps"]["resident"])
+        slots = np.nonzero(sms["public"]["warps"]["resident"])
         chunk_of_warp = chunk_of_block[slots[0], slots[1] // self._warps_per_block]
         warps = sms["warps"]
         for field, table in _CURSOR_TABLES.items():
