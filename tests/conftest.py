@@ -21,3 +21,32 @@ def shared():
 def cli():
     """Runs a tracekit command in this process; the result has exit_code, stdout and stderr."""
     return lambda *arguments: CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+
+
+@pytest.fixture
+def made_up_results():
+    """Builds the Results of an H100 replay from a dict of columns for each kernel."""
+    from tracekit.results import Results
+
+    def row(launch, kernel):
+        card = {"gpu": "h100", "device": "H100 80GB HBM3", "compute_capability": "9.0"}
+        parameters = [
+            {"key": key, "value": str(value)} for key, value in kernel.get("parameters", {}).items()
+        ]
+        stalls = [{"cause": cause, "warp_cycles": count} for cause, count in kernel.get("stalls", {}).items()]
+        return {"launch": launch, "name": "add", **card, **kernel, "parameters": parameters, "stalls": stalls}
+
+    return lambda *kernels: Results._from_rows([row(*entry) for entry in enumerate(kernels)])
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes text to a file in the test's folder, and gives its path."""
+
+    def save(text, name="table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return save

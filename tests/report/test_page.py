@@ -1,0 +1,68 @@
+import os
+import re
+import shutil
+import subprocess
+
+import altair as alt
+import polars as pl
+import pytest
+
+from tracekit import diff, diff_page
+from tracekit.report.page import Page, Section
+from tracekit.report.tables import Table
+
+MARKUP = "</script><img src=x onerror=alert(1)>{{1}}"
+
+
+@pytest.fixture
+def found(made_up_results):
+    names = [MARKUP, "add", "scale"]
+    kernels = ({"name": name, "cycles": 110, "stalls": {"issued": 1, "memory": 3}} for name in names)
+    table = pl.DataFrame({"name": names, "metric": "cycles", "value": [100, 200, 0]})
+    return diff(made_up_results(*kernels), table, max_error=1)
+
+
+def test_text_stays_text():
+    frame = pl.DataFrame({"name": [MARKUP]})
+    items = [MARKUP, Table(MARKUP, frame), alt.Chart(frame).mark_bar().encode(x="name:N")]
+    html = Page(MARKUP, MARKUP, [Section(MARKUP, items)], [MARKUP], [MARKUP]).html()
+    assert "<img src=x" not in html and "&lt;img src=x" in html
+
+
+def test_a_page_is_the_same_every_time_with_one_copy_of_vega(found):
+    page = diff_page(found)
+    html = page.html()
+    assert html == diff_page(found).html()
+    one_chart = Page("", "", [Section("", page.charts[:1])]).html()
+    assert len(page.charts) == 3 and len(html) < 1.1 * len(one_chart)
+
+
+def test_thousands_of_kernels(made_up_results):
+    sizes = range(1, 5002)
+    results = made_up_results(*({"name": f"k{n}", "cycles": 2 * n} for n in sizes))
+    table = pl.DataFrame({"name": [f"k{n}" for n in sizes], "metric": "cycles", "value": sizes})
+    html = diff_page(diff(results, table)).html()
+    assert "The 30 worst kernels" in html and "Only the first 5,000 rows" in html
+
+
+def test_a_browser_draws_every_chart_offline(found, tmp_path):
+    browser = shutil.which("chromium") or pytest.skip("chromium is absent")
+    diff_page(found).write(tmp_path / "page.html")
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--virtual-time-budget=5000",
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+    ]
+    command = [browser, *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    figures = re.findall(r"<figure>.*?</figure>", dom, re.DOTALL)
+    assert len(figures) == 3 and all('class="marks"' in figure for figure in figures)
+    assert figures[0].count('aria-roledescription="circle"') == 2
+    assert "&lt;img src=x" in figures[1]
