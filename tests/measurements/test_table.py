@@ -99,3 +99,8 @@ def test_renamed_columns_keep_their_unit(read_text):
     assert frame["parameters"][0].to_list() == [{"key": "n", "value": "8"}]
     with pytest.raises(InputError, match="unknown column 'sise'; did you mean 'size'"):
         read_text("size,ms\n1,1\n", columns={"sise": "n"})
+
+
+def test_rows_that_only_look_like_totals_or_comments_stay(read_text):
+    frame = read_text("# kernel,ms\ntotal,1\n#2,2\n# left out, 3\nsum,4\n")
+    assert frame["name"].to_list() == ["total", "#2", "sum"]

@@ -124,7 +124,7 @@ def _checked(metric: str, value: float, base: str, where: str) -> tuple[float, s
         )
     if base not in ("", wanted):
         raise InputError(f"{where}: {metric} cannot be measured in {base!r}")
-    if value < 0 or (wanted == "fraction" and value > 1.5):
+    if value and not 1e-15 <= value <= (1.5 if wanted == "fraction" else 1e21):
         raise InputError(f"{where}: {metric} cannot be {value:g}; check the value and its unit")
     return value, wanted
 

@@ -14,12 +14,13 @@ from tracekit.errors import InputError
 MAX_FILE_BYTES = 256 * 2**20
 MAX_LINE_CHARACTERS = 4 * 2**20
 SEPARATORS = ",;\t|"
+_COMMENT = re.compile(r"#(?!\d)")
 _LOG_LINE = re.compile(r"""["'\s,;]*==(\w+)==""")
 
 
 def column_key(header: str) -> str:
     """A header without its letter case and spacing: `Kernel Name` is `kernel_name`."""
-    return "_".join(unicodedata.normalize("NFKC", header).lower().split())
+    return "_".join(unicodedata.normalize("NFKC", header).lower().lstrip("#").split())
 
 
 def read_lines(path: str) -> list[str]:
@@ -97,7 +98,7 @@ class Sheet:
         if needed is None:
             needed = max(place for place, header in enumerate(self.headers) if header) + 1
         lines = (
-            "\n" if is_log(line) or line.startswith("#") else f"{line.rstrip(' ')}\n" for line in self.body
+            "\n" if is_log(line) or _COMMENT.match(line) else f"{line.rstrip(' ')}\n" for line in self.body
         )
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         while True:

@@ -1,5 +1,6 @@
 """Plain tables: a row for each kernel or generator case, a column for each metric or parameter."""
 
+from dataclasses import replace
 from itertools import chain, islice, repeat
 from typing import Any
 
@@ -11,7 +12,7 @@ from tracekit.measurements.sheet import SEPARATORS, Row, Sheet, column_key, is_l
 from tracekit.measurements.units import is_unit
 
 MAX_LINES_BEFORE_HEADER = 1000
-_TOTALS = {"total", "totals", "sum", "grand total"}
+_TOTALS = {"total", "totals", "grand total"}
 
 
 def _is_long(keys: list[str]) -> bool:
@@ -34,7 +35,7 @@ def _classified(headers: list[str], units: list[str], renames: dict[str, str]) -
 
 def find(source: str, lines: list[str], renames: dict[str, str]) -> Sheet:
     """The first header that names a metric and has a number under it. A title can look much like one."""
-    doubtful = []
+    found = []
     filled = (index for index, line in enumerate(lines) if line.strip(SEPARATORS + ' "') and not is_log(line))
     indices = list(islice(filled, MAX_LINES_BEFORE_HEADER))
     for position, index in enumerate(indices):
@@ -46,13 +47,15 @@ def find(source: str, lines: list[str], renames: dict[str, str]) -> Sheet:
         ]
         is_long = _is_long([column_key(header) for header in headers])
         if places or is_long:
-            sheet = Sheet(source, index + 1, separator, headers, lines[index + 1 :])
+            sheet = Sheet(source, index + 1, separator, headers, [])
             first = next(iter(below[bool(units) :]), [])
             if is_long or any(split_unit(first[at])[0] for at in places if at < len(first)):
-                return sheet
-            doubtful.append(sheet)
-    if doubtful:
-        return max(doubtful, key=lambda sheet: sum(map(bool, sheet.headers)))
+                found = [sheet]
+                break
+            found.append(sheet)
+    if found:  # if no header has a number under it, the widest gives the most telling error
+        sheet = max(found, key=lambda sheet: sum(map(bool, sheet.headers)))
+        return replace(sheet, body=lines[sheet.line :])
     raise InputError(
         f"{source}: found no Nsight Compute or nvprof CSV header, and no column of measurements such as "
         "'cycles' or 'time (ms)'; name one with --column HEADER=time_ms"
@@ -99,13 +102,13 @@ def _widened(sheet: Sheet, row: Row, columns: list[Column], renames: dict[str, s
 
 def read(sheet: Sheet, renames: dict[str, str]) -> list[Record]:
     rows = list(sheet.rows())
+    if len(rows) > 1 and rows[-1].cells[0].lower() in _TOTALS:
+        rows.pop()
     units = _units(rows[0].cells) if rows else []
     columns = _columns(sheet, units, renames)
     repeats: dict[tuple[str, int | None], int] = {}
     records = []
     for row in rows[bool(units) :]:
-        if row.cells[0].lower() in _TOTALS:
-            continue
         own = _widened(sheet, row, columns, renames) if _is_long(sheet.keys) else columns
         cells = list(zip(own, row.cells, strict=True))
         fields = {column.name: text for column, text in cells if column.role == "field"}

@@ -90,3 +90,8 @@ def test_published_tables(case, made_up_results, shared):
         columns={"loads_per_warp": "loads", "latency_cycles": "timed_cycles"},
     )
     assert (found.metric, found.mean_error, found.unmatched.height) == ("timed_cycles", 0, 63)
+
+
+def test_an_empty_cell_is_a_series_of_its_own(case, saved):
+    with pytest.raises(InputError, match="flags is '-G' and ''"):
+        diff(case(1e-3, n=1), saved("n,flags,ms\n1,,2\n1,-G,9\n"))

@@ -104,3 +104,8 @@ def test_every_real_trace_pairs_with_its_three_profiles(made_up_results, shared)
         found = diff(results, folder.glob("ncu-[123].csv"))
         assert found.errors["repeats"].to_list() == [3] * results.kernels.height
         assert not found.caveats
+
+
+def test_a_table_may_count_launches_from_one_and_repeat_them(made_up_results, saved):
+    table = saved("kernel,launch,cycles\nadd,2,20\nadd,1,10\nadd,1,12\nadd,2,22\n")
+    assert pairs(diff(made_up_results({"cycles": 1}, {"cycles": 2}), table)) == [(1, 11), (2, 21)]

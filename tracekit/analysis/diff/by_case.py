@@ -33,25 +33,33 @@ def _differing(first: dict[str, str], second: dict[str, str]) -> list[str]:
     return [key for key in first | second if _plain(first.get(key, "")) != _plain(second.get(key, ""))]
 
 
+def _labels(entry: Entry, with_name: bool) -> dict[str, str]:
+    fields = {"device": entry.device, "caches": entry.caches, "name": entry.name if with_name else None}
+    return entry.parameters | {key: value for key, value in fields.items() if value}
+
+
 def check_one_series(repeats: list[Entry], with_names: bool = False) -> None:
     """Refuse to take a median over rows that say they measured different things."""
-
-    def labels(entry: Entry) -> dict[str, str]:
-        fields = {"device": entry.device, "caches": entry.caches, "name": with_names and entry.name}
-        return entry.parameters | {key: value for key, value in fields.items() if value}
-
-    # Files have different columns, so only what two rows both state can set them apart.
+    # An empty cell sets a row apart; a column that its file lacks does not.
+    columns: dict[str, dict[str, str]] = defaultdict(dict)
+    for entry in repeats:
+        columns[entry.source] |= dict.fromkeys(entry.parameters, "")
     seen: dict[str, tuple[str, Entry]] = {}
     for entry in repeats:
-        for key, value in labels(entry).items():
+        for key, value in (columns[entry.source] | _labels(entry, with_names)).items():
             earlier, other = seen.setdefault(key, (value, entry))
-            if _plain(earlier) != _plain(value) and not (key == "device" and same_card(other, entry)):
-                raise InputError(
-                    f"{entry.place}: this row and {other.place} match one kernel but belong to different "
-                    f"series: {key} is {value!r} and {earlier!r}. Choose one with --where '{key}={earlier}', "
-                    f"name the parameter it stands for with --column '{key}=PARAMETER', or, if they are "
+            if _plain(earlier) == _plain(value) or (key == "device" and same_card(other, entry)):
+                continue
+            remedy = f"Choose one with --where '{key}={earlier or value}'"
+            if key in columns[entry.source]:
+                remedy += (
+                    f", name the parameter it stands for with --column '{key}=PARAMETER', or, if they are "
                     f"repeats, leave it out with --column '{key}='"
                 )
+            raise InputError(
+                f"{entry.place}: this row and {other.place} match one kernel but belong to different series: "
+                f"{key} is {value!r} and {earlier!r}. {remedy}"
+            )
 
 
 def _routine(row: Entry, candidates: list[list[Entry]]) -> list[Entry]:

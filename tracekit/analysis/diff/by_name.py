@@ -70,13 +70,15 @@ def _in_order(kernels: list[Entry], measured: list[Entry]) -> Iterator[Pair]:
     if means:
         yield Pair(kernels, means)
     # Where one side holds only some launches, their numbers say which.
-    by_launch = _grouped(singles, lambda entry: entry.launch)
-    shared = [kernel for kernel in kernels if kernel.launch in by_launch]
+    by_launch: dict[object, list[Entry]] = _grouped(
+        singles, lambda entry: entry if entry.launch is None else entry.launch
+    )
+    shared = [Pair([kernel], by_launch[kernel.launch]) for kernel in kernels if kernel.launch in by_launch]
     if len(shared) == min(len(kernels), len(by_launch)):
-        yield from (Pair([kernel], by_launch[kernel.launch]) for kernel in shared)
+        yield from shared
     else:
-        singles.sort(key=lambda entry: entry.launch or 0)
-        yield from (Pair([kernel], [entry]) for kernel, entry in zip(kernels, singles, strict=False))
+        launches = sorted(by_launch.values(), key=lambda repeats: repeats[0].launch or 0)
+        yield from (Pair([kernel], repeats) for kernel, repeats in zip(kernels, launches, strict=False))
 
 
 def _beside(kernel: Entry, measured: Entry) -> bool:
