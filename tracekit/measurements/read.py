@@ -17,7 +17,8 @@ from tracekit.measurements.sheet import Sheet, column_key, is_log, read_lines, s
 
 Measurements = PathLike | pl.DataFrame
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-_MAYBE_HEADER = re.compile(r"kernel\s+name|invocations|grid\s+x|time\(%\)|context", re.IGNORECASE)
+# Every profiler header has one of these, and most rows have none: a cheap first test.
+_HEADER_WORDS = ("kernel name", "kernel_name", "invocations", "grid x", "time(%)", "context")
 _NEXT_REPORT = re.compile(r"result:|calls:|\bconnected to process|is profiling process", re.IGNORECASE)
 
 
@@ -30,7 +31,7 @@ def _profiler_sheets(source: str, lines: list[str]) -> dict[ModuleType, list[She
         if is_log(line):
             if _NEXT_REPORT.search(line):
                 body, is_api_report = [], "api calls" in line.lower()
-        elif _MAYBE_HEADER.search(line):
+        elif any(map(line.lower().__contains__, _HEADER_WORDS)):
             separator, headers = split_header(line)
             keys = set(map(column_key, headers))
             if reader := next((reader for reader in (ncu, nvprof) if reader.is_header(keys)), None):

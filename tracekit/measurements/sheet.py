@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tracekit.errors import InputError
@@ -18,6 +19,7 @@ _COMMENT = re.compile(r"#(?!\d)")
 _LOG_LINE = re.compile(r"""["'\s,;]*==(\w+)==""")
 
 
+@lru_cache(maxsize=16_384)
 def column_key(header: str) -> str:
     """A header without its letter case and spacing: `Kernel Name` is `kernel_name`."""
     return "_".join(unicodedata.normalize("NFKC", header).lower().lstrip("#").split())
@@ -87,7 +89,10 @@ class Sheet:
 
     def get(self, row: Row, *keys: str) -> str:
         """The row's cell under the first of `keys` that is a column; empty if none is."""
-        return next((row.cells[self._places[key]] for key in keys if key in self._places), "")
+        for key in keys:
+            if key in self._places:
+                return row.cells[self._places[key]]
+        return ""
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.source}:{line}: {cause}")
