@@ -17,7 +17,7 @@ _HOMES = {
     "read_measurements": "measurements",
     "load_gpu": "gpus",
     "read_results": "results",
-    "replay": "api",
+    "replay": "simulate",
     "table_cases": "analysis.diff",
     "write_measurements": "measurements",
     "import_trace": "sources.open",

@@ -86,7 +86,9 @@ class Results:
         # A few at a time: as Python objects, the rows of a long trace would fill memory.
         remaining = iter(rows)
         groups = iter(lambda: list(islice(remaining, 64)), [])
-        return cls(pa.Table.from_batches((pa.RecordBatch.from_pylist(group, SCHEMA) for group in groups), SCHEMA))
+        return cls(
+            pa.Table.from_batches((pa.RecordBatch.from_pylist(group, SCHEMA) for group in groups), SCHEMA)
+        )
 
     def _unnested(self, column: str) -> pl.DataFrame:
         frame = pl.DataFrame(self._table.select(["launch", column]))

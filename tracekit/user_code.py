@@ -23,7 +23,9 @@ def load_file(path: str) -> ModuleType:
             exec(compile(source, path, "exec"), vars(module))
         except Exception as error:
             del sys.modules[name]
-            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+            lines = [
+                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+            ]
             where = f"{path}, line {lines[-1]}" if lines else path
             raise InputError(f"{where}: {type(error).__name__}: {error}") from error
     return sys.modules[name]

@@ -15,7 +15,9 @@ def _parse_settings(ctx: click.Context, parameter: click.Parameter, given: tuple
     return settings
 
 
-gpu_option = click.option("--gpu", required=True, metavar="GPU", help="A card from `tracekit gpus`, or a GPU file.")
+gpu_option = click.option(
+    "--gpu", required=True, metavar="GPU", help="A card from `tracekit gpus`, or a GPU file."
+)
 set_option = click.option(
     "--set",
     "settings",
@@ -39,8 +41,12 @@ def model_options(command: Any) -> Any:
 
 
 def selection_options(command: Any) -> Any:
-    launches = click.option("--launches", metavar="RANGE", help="Only these launch numbers, such as 3 or 1,4-6.")
+    launches = click.option(
+        "--launches", metavar="RANGE", help="Only these launch numbers, such as 3 or 1,4-6."
+    )
     kernel = click.option(
-        "--kernel", metavar="PATTERN", help="Only kernels whose name has this text, wildcard or regular expression."
+        "--kernel",
+        metavar="PATTERN",
+        help="Only kernels whose name has this text, wildcard or regular expression.",
     )
     return kernel(launches(command))

@@ -23,7 +23,9 @@ def _by_launch(frame: pl.DataFrame) -> dict[int, dict[str, Any]]:
 
 
 def summary_document(results: Results) -> dict[str, Any]:
-    nested = {name: _by_launch(getattr(results, name)) for name in ("parameters", "settings", "stalls", "counters")}
+    nested = {
+        name: _by_launch(getattr(results, name)) for name in ("parameters", "settings", "stalls", "counters")
+    }
     return {
         "kernels": [
             {key: value for key, value in kernel.items() if value is not None}
@@ -54,7 +56,8 @@ def _headline(kernel: dict[str, Any]) -> Table:
     rows = {
         "time": f"{duration(k['time_s'])} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
         "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
-        "sampled": k["simulated_share"] < 1 and f"{k['simulated_share']:.2%} of the instructions were simulated",
+        "sampled": k["simulated_share"] < 1
+        and f"{k['simulated_share']:.2%} of the instructions were simulated",
         "instructions": f"{k['warp_instructions']:,} warp, {k['thread_instructions']:,} thread; "
         f"IPC {k['ipc']:.2f} an SM",
         "occupancy": f"{k['achieved_occupancy']:.0%} achieved, {k['occupancy']:.0%} possible: "
@@ -78,7 +81,9 @@ def _print_kernel(out: Console, kernel: dict[str, Any], results: Results) -> Non
     mine = pl.col("launch") == kernel["launch"]
     out.print(f"\n{short_name(kernel['name'])} (launch {kernel['launch']}, {kernel['origin']})", style="bold")
     out.print(_headline(kernel))
-    for _, name, value in results.counters.filter(mine, pl.col("counter").str.contains(r"^(scheduler|mshr)\.")).rows():
+    for _, name, value in results.counters.filter(
+        mine, pl.col("counter").str.contains(r"^(scheduler|mshr)\.")
+    ).rows():
         out.print(f"  {name} = {value:,.0f}")
     stalls = results.stalls.filter(mine).sort("warp_cycles", descending=True, maintain_order=True)
     total = max(1, int(stalls["warp_cycles"].sum()))
@@ -91,9 +96,13 @@ def _print_kernel(out: Console, kernel: dict[str, Any], results: Results) -> Non
     waits = [cause for cause in CAUSES if cause != "issued"]
     worst = results.instructions.filter(mine).with_columns(stalled=pl.sum_horizontal(waits))
     instructions = _table("stalled most", "", "", "mostly", text_columns=(0, 1, 3))
-    for row in worst.sort("stalled", descending=True, maintain_order=True).head(_INSTRUCTIONS_SHOWN).to_dicts():
+    for row in (
+        worst.sort("stalled", descending=True, maintain_order=True).head(_INSTRUCTIONS_SHOWN).to_dicts()
+    ):
         place = f"{row['pc']:#06x}" + (f" line {row['line']}" if row["line"] else "")
-        instructions.add_row(place, row["text"], f"{row['stalled'] / total:.1%}", max(waits, key=row.__getitem__))
+        instructions.add_row(
+            place, row["text"], f"{row['stalled'] / total:.1%}", max(waits, key=row.__getitem__)
+        )
     out.print("", instructions)
 
 
@@ -111,7 +120,9 @@ def print_summary(results: Results) -> None:
             cells = short_name(k["name"]), duration(k["time_s"]), f"{k['cycles']:,}", f"{k['ipc']:.2f}"
             table.add_row(str(k["launch"]), *cells)
         listed = f"; the {_KERNELS_LISTED} longest" if len(kernels) > _KERNELS_LISTED else ""
-        out.print(f"\n{len(kernels):,} kernels, {duration(float(kernels['time_s'].sum()))} in all{listed}", table)
+        out.print(
+            f"\n{len(kernels):,} kernels, {duration(float(kernels['time_s'].sum()))} in all{listed}", table
+        )
     for kernel in longest.head(_KERNELS_IN_FULL).sort("launch").to_dicts():
         _print_kernel(out, kernel, results)
     if len(kernels) > _KERNELS_IN_FULL:

@@ -39,4 +39,6 @@ def command(gpu: str | None, as_json: bool) -> None:
     for row in rows:
         cells = row | {"source": sources.index(row["source"]) + 1} if gpu else row
         table.add_row(*(str(list(cell) if isinstance(cell, tuple) else cell) for cell in cells.values()))
-    console().print(table, *(f"{number}. {source}\n" for number, source in enumerate(sources, 1)), sep="", end="")
+    console().print(
+        table, *(f"{number}. {source}\n" for number, source in enumerate(sources, 1)), sep="", end=""
+    )

@@ -26,8 +26,8 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
       tracekit replay sgemm.arrow --gpu gtx580 --scheduler gto --set mshr.entries=32
       tracekit replay sgemm:n=2048 --gpu gtx680 --sample -o run.arrow
     """
-    from tracekit.api import replay
     from tracekit.cli._summary import print_summary, summary_document
+    from tracekit.simulate import replay
 
     with progress_bar() as progress:
         results = replay(source, progress=progress, **options)

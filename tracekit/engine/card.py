@@ -31,7 +31,9 @@ def _addresses(models: Any) -> Any:
 
 
 class Card:
-    def __init__(self, gpu: Gpu, scheduler: CompiledModel, mshr: CompiledModel, timeline: bool = False) -> None:
+    def __init__(
+        self, gpu: Gpu, scheduler: CompiledModel, mshr: CompiledModel, timeline: bool = False
+    ) -> None:
         self.gpu, self.models = gpu, {"scheduler": scheduler, "mshr": mshr}
         self.on_progress: Callable[[float], None] = lambda done: None
         self._config = configure(gpu)

@@ -118,7 +118,9 @@ def footprint(m: Machine, op: Op, in_shared: bool, address: int, pattern: int, m
     offset = address & ((config.row_bytes if in_shared else WORD_BYTES if op.local else 1 << LINE_BITS) - 1)
     key = (pattern + 1) << 26 | offset << 16 | op.width << 8 | in_shared << 4
     key |= op.local << 3 | op.serialises << 2 | op.pairs_merge << 1 | (op.action == ATOMIC)
-    found = m.footprints[(key + mask * 0x9E37) * _SCATTER >> (64 - FOOTPRINT_BITS) & (1 << FOOTPRINT_BITS) - 1]
+    found = m.footprints[
+        (key + mask * 0x9E37) * _SCATTER >> (64 - FOOTPRINT_BITS) & (1 << FOOTPRINT_BITS) - 1
+    ]
     if found.key != key or found.mask != mask:
         found.key, found.mask, found.wavefronts = key, mask, 0
         if in_shared or (config.l1_banked and not op.local):

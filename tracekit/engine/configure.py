@@ -42,7 +42,9 @@ def configure(gpu: Gpu) -> Any:
         "schedulers": gpu.issue.schedulers,
         "issue_width": gpu.issue.width,
         "issue_interval": gpu.issue.interval_cycles,
-        "private_units": sum(1 << UNITS.index(unit) for unit in set(gpu.issue.private_units) - {"load_store"}),
+        "private_units": sum(
+            1 << UNITS.index(unit) for unit in set(gpu.issue.private_units) - {"load_store"}
+        ),
         "taken_branch": gpu.issue.taken_branch_cycles,
         "fetch_miss": gpu.fetch.miss_cycles,
         "constant_miss": gpu.fetch.constant_miss_cycles,

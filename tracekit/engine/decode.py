@@ -107,7 +107,9 @@ def _is_cached(instruction: Instruction, action: int, gpu: Gpu) -> bool:
     if instruction.space == "local":
         return True
     # Before Ampere, `.SYS` is only the default scope; `.STRONG` is what makes an access coherent.
-    if action == state.ATOMIC or modifiers & (_UNCACHED_MODIFIERS - (set() if "STRONG" in modifiers else {"SYS"})):
+    if action == state.ATOMIC or modifiers & (
+        _UNCACHED_MODIFIERS - (set() if "STRONG" in modifiers else {"SYS"})
+    ):
         return False
     if action == state.STORE:
         return gpu.l1.stores_allocate
@@ -139,7 +141,9 @@ def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1:
     return fields if in_shared else fields | {"latency": gpu.l2.latency_cycles}
 
 
-def _arithmetic_fields(instruction: Instruction, kind: str | None, timing: Timing, gpu: Gpu) -> dict[str, Any]:
+def _arithmetic_fields(
+    instruction: Instruction, kind: str | None, timing: Timing, gpu: Gpu
+) -> dict[str, Any]:
     action = _OTHER_ACTIONS.get(kind or "", state.ARITHMETIC)
     argument = min(max(instruction.immediate or 0, 0), state.ASYNC_GROUPS - 1)
     if instruction.space == "constant":
@@ -184,7 +188,9 @@ def _dependences(instruction: Instruction, fields: dict[str, Any], gpu: Gpu, cod
             writes = [_LATEST_COMPARISON]
         elif name in ("BRA", "EXIT"):
             reads.append(_LATEST_COMPARISON)
-    if fields["unit"] == state.LOAD_STORE_UNIT:  # its results return in order, so it need not wait to overwrite
+    if (
+        fields["unit"] == state.LOAD_STORE_UNIT
+    ):  # its results return in order, so it need not wait to overwrite
         return [reads, writes, []]
     if writes and all("P" in name for name in writes):
         fields["latency"] = max(fields["latency"], gpu.issue.guard_cycles)

@@ -28,7 +28,9 @@ def explain_exception(card: Card, error: Exception) -> ReplayError:
         for hook, address in model.addresses.items()
         if address == card.run["in_hook"]
     )
-    return ReplayError(f"the {kind} model {name} raised {type(error).__name__} in {hook} ({_where(card)}): {error}")
+    return ReplayError(
+        f"the {kind} model {name} raised {type(error).__name__} in {hook} ({_where(card)}): {error}"
+    )
 
 
 def _why_stuck(card: Card, sm_index: int, slot: int) -> tuple[int, str]:
@@ -41,7 +43,9 @@ def _why_stuck(card: Card, sm_index: int, slot: int) -> tuple[int, str]:
         return op, f"wait at barrier {barrier}, which {block['arrived'][barrier]} of {expected} warps reached"
     if slot in sm["parked"][: sm["parked_count"]]:
         outstanding = "with" if sm["next_arrival"] < NEVER else "with no"
-        return int(warp["op"]), f"are refused by the MSHR model {card.models['mshr'].name}, {outstanding} data on its way"
+        return int(
+            warp["op"]
+        ), f"are refused by the MSHR model {card.models['mshr'].name}, {outstanding} data on its way"
     return int(warp["op"]), f"are ready, but the scheduler {card.models['scheduler'].name} never picks them"
 
 
@@ -52,7 +56,9 @@ def explain_status(card: Card, status: int) -> ReplayError:
         return ReplayError(f"the scheduler {name} picked warp {culprit}, which is not ready ({_where(card)})")
     if status == BAD_ANSWER:
         name = card.models["mshr"].name
-        return ReplayError(f"the MSHR model {name} answered {culprit}, not ADMIT, FULL or WAIT ({_where(card)})")
+        return ReplayError(
+            f"the MSHR model {name} answered {culprit}, not ADMIT, FULL or WAIT ({_where(card)})"
+        )
     resident = np.argwhere(card.sms["public"]["warps"]["resident"])
     places = Counter(_why_stuck(card, sm_index, slot) for sm_index, slot in resident)
     lines = [f"deadlock ({_where(card)}): none of the {len(resident)} resident warps can go on"]

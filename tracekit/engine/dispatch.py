@@ -83,7 +83,9 @@ def dispatch(m: Machine) -> None:
         for index in range(config.warps_per_block):
             slot = block_slot * config.warps_per_block + index
             source = run.next_block * config.warps_per_block + index
-            _start_warp(m, sm, slot, block_slot, source, (begun + index * config.warp_setup_ticks) >> TICK_BITS)
+            _start_warp(
+                m, sm, slot, block_slot, source, (begun + index * config.warp_setup_ticks) >> TICK_BITS
+            )
         run.next_block += 1
         run.dispatched += 1
         run.resident_blocks += 1

@@ -18,8 +18,13 @@ def _caller(result: Any) -> Any:
             argument_types = (types.voidptr, *arguments)
             function_type = context.call_conv.get_function_type(result, argument_types)
             function = builder.inttoptr(values[0], function_type.as_pointer())
-            passed = [builder.inttoptr(values[1], cgutils.voidptr_t), *cgutils.unpack_tuple(builder, values[2])]
-            status, returned = context.call_conv.call_function(builder, function, result, argument_types, passed)
+            passed = [
+                builder.inttoptr(values[1], cgutils.voidptr_t),
+                *cgutils.unpack_tuple(builder, values[2]),
+            ]
+            status, returned = context.call_conv.call_function(
+                builder, function, result, argument_types, passed
+            )
             with cgutils.if_unlikely(builder, status.is_error):
                 context.call_conv.return_status_propagate(builder, status)
             return returned

@@ -48,14 +48,18 @@ def _load_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, c
         if answer != ADMIT:
             return answer
         if missing and op.cached:
-            entry = l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
+            entry = (
+                l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
+            )
             cache.touch(run, entry)
             missing = missing if config.l1_sectored else ALL_SECTORS & ~entry.valid
         if missing:
             fetched = interconnect.fetch(m, sm, line, missing, cycle)
             ready = max(ready, fetched)
             if op.cached:
-                cache.expect(m.l1_lines[cache.find(m.l1_tags, first, config.l1_ways, line)], missing, cycle, fetched)
+                cache.expect(
+                    m.l1_lines[cache.find(m.l1_tags, first, config.l1_ways, line)], missing, cycle, fetched
+                )
         warp.requests_ready = max(warp.requests_ready, ready)
         if config.hooks.mshr_on_fill or config.hooks.scheduler_on_fill:
             mshr.expect(m, sm, slot, sectors, ready)
@@ -81,7 +85,9 @@ def _store_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, 
         first = l1.set_start(config, sm, line)
         way = cache.find(m.l1_tags, first, config.l1_ways, line)
         if op.cached:
-            entry = l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
+            entry = (
+                l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
+            )
             cache.touch(run, entry)
             entry.valid |= sectors
             if op.local and config.local_write_back:
@@ -105,7 +111,11 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
     line_ticks = config.line_ticks if op.cached else config.bypass_line_ticks
     for request in range(warp.next_line, found.lines * words):
         index, word = (request, 0) if words == 1 else (request % found.lines, request // found.lines)
-        line, sectors, cycle = base + found.line[index] + word, found.sectors[index] + 0, unit.free >> TICK_BITS
+        line, sectors, cycle = (
+            base + found.line[index] + word,
+            found.sectors[index] + 0,
+            unit.free >> TICK_BITS,
+        )
         if op.action == LOAD:
             answer = _load_line(m, sm, slot, op, line, sectors, cycle)
             if answer != ADMIT:

@@ -21,7 +21,9 @@ def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
     counts = run["counts"]
     dram_bytes = counts["dram_read_bytes"] + counts["dram_write_bytes"]
     last = (run["end"], counts["warp_instructions"], counts["mshr_entry_cycles"], dram_bytes)
-    totals = np.array([(run["start"], 0, 0, 0), *samples[samples["cycle"] < run["end"]].tolist(), last], float)
+    totals = np.array(
+        [(run["start"], 0, 0, 0), *samples[samples["cycle"] < run["end"]].tolist(), last], float
+    )
     simulated_cycle = totals[:, 0].copy()
     for cycle, left_out in skips:
         dram_bytes = left_out.count("dram_read_bytes") + left_out.count("dram_write_bytes")
@@ -32,7 +34,9 @@ def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
     rates *= (1 / len(card.sms), 1 / len(card.sms), card.gpu.sm.clock_mhz * 1e6)
     return [
         {"cycle": round(cycle), "ipc": ipc, "mshr_entries": entries, "dram_bytes_per_s": traffic}
-        for cycle, (ipc, entries, traffic) in zip((totals[1:, 0] - run["start"]).tolist(), rates.tolist(), strict=True)
+        for cycle, (ipc, entries, traffic) in zip(
+            (totals[1:, 0] - run["start"]).tolist(), rates.tolist(), strict=True
+        )
     ]
 
 
@@ -115,7 +119,10 @@ def outcome(card: Card, skips: list[Skip], executed: tuple[Any, Any] | None) -> 
         "unmodelled_instructions": int(profile[card.decoded.unmodelled, EXECUTED].sum()),
         "simulated_share": simulated.instructions / warp_instructions if warp_instructions else 1.0,
         "parameters": [{"key": key, "value": value} for key, value in launch.parameters.items()],
-        "stalls": [{"cause": cause, "warp_cycles": count} for cause, count in zip(CAUSES, stalls.tolist(), strict=True)],
+        "stalls": [
+            {"cause": cause, "warp_cycles": count}
+            for cause, count in zip(CAUSES, stalls.tolist(), strict=True)
+        ],
         "counters": _counters(card, total, profile),
         "instructions": _instructions(card, profile),
         "activity": _activity(card, skips),

@@ -29,7 +29,9 @@ def configured_gpu(gpu: Any, settings: Mapping[str, Any]) -> Gpu:
     return load_gpu(gpu, {key: value for key, value in settings.items() if not _model_parameter(key)})
 
 
-def configured_model(kind: Kind, model: str | type | None, gpu: Gpu, settings: Mapping[str, Any]) -> CompiledModel:
+def configured_model(
+    kind: Kind, model: str | type | None, gpu: Gpu, settings: Mapping[str, Any]
+) -> CompiledModel:
     """The model, or the card's own, with the card's values for its parameters and then those in `settings`."""
     section = getattr(gpu, kind)
     model = model or section.name

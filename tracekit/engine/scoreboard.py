@@ -61,7 +61,11 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     sm.ready_at[slot], warp.cause = waited >> CAUSE_BITS, waited & (1 << CAUSE_BITS) - 1
     private = m.run[0].config.private_units >> op.unit & 1
     sm.unit_of[slot] = op.unit + private * _UNIT_KINDS * sm.scheduler_of[slot]
-    public.pc, public.next_is_memory, public.waits_for_memory = op.pc, op.accesses_memory, warp.cause == MEMORY_WAIT
+    public.pc, public.next_is_memory, public.waits_for_memory = (
+        op.pc,
+        op.accesses_memory,
+        warp.cause == MEMORY_WAIT,
+    )
     return latest >> CAUSE_BITS
 
 

@@ -26,7 +26,9 @@ class Tally:
     def of(cls, card: Card) -> Tally:
         profile = card.arrays["profile"]
         counters = [
-            card.model_records[kind][name].sum() for kind, model in card.models.items() for name in model.counters
+            card.model_records[kind][name].sum()
+            for kind, model in card.models.items()
+            for name in model.counters
         ]
         return cls(
             float(card.run["cycle"] - card.run["start"]),
@@ -43,7 +45,9 @@ class Tally:
         return self.count("warp_instructions")
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Tally(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def __mul__(self, factor: float) -> Tally:
         return Tally(*(value * factor for value in vars(self).values()))

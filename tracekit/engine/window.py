@@ -10,7 +10,13 @@ from tracekit.native import layout, records
 from tracekit.trace.chunk import Chunk
 
 _TABLES = ("blocks", "steps", "accesses", "offsets", "patterns")
-_CURSOR_TABLES = {"step": "steps", "end_step": "steps", "access": "accesses", "offsets": "offsets", "patterns": "patterns"}
+_CURSOR_TABLES = {
+    "step": "steps",
+    "end_step": "steps",
+    "access": "accesses",
+    "offsets": "offsets",
+    "patterns": "patterns",
+}
 _READ_AHEAD_BYTES = 32 << 20
 
 
@@ -64,7 +70,9 @@ class Window:
         before = _origins(self.chunks)
         places = np.nonzero(sms["public"]["blocks"]["warps"])
         chunk_of_block = np.zeros(sms["blocks"].shape, np.int64)
-        chunk_of_block[places] = np.searchsorted(before["blocks"], sms["blocks"]["position"][places], "right") - 1
+        chunk_of_block[places] = (
+            np.searchsorted(before["blocks"], sms["blocks"]["position"][places], "right") - 1
+        )
         used = np.unique(chunk_of_block[places])
         kept = [self.chunks[index] for index in used]
         shift = {table: np.zeros(len(self.chunks), np.int64) for table in _TABLES}

@@ -115,7 +115,9 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
         path = [part for part in error["loc"] if isinstance(part, str)]
         key = path[1] if path[0] == "provenance" else ".".join(path)
         if key not in figures:
-            raise InputError(f"{name}: {key} is missing; set it, or inherit from a card that has it") from None
+            raise InputError(
+                f"{name}: {key} is missing; set it, or inherit from a card that has it"
+            ) from None
         raise InputError(f"{figures[key].where}: {key}: {error['msg']} (got {error['input']!r})") from None
 
 

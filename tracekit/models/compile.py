@@ -47,7 +47,11 @@ class CompiledModel:
 def _record_layout(model: type) -> np.dtype[np.void]:
     return np.dtype(
         [
-            (name, "f8" if isinstance(field.default, float) else "i8", (field.length,) if field.length else ())
+            (
+                name,
+                "f8" if isinstance(field.default, float) else "i8",
+                (field.length,) if field.length else (),
+            )
             for name, field in fields_of(model).items()
         ],
         align=True,

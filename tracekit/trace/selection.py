@@ -15,7 +15,9 @@ def _ranges(launches: str) -> list[tuple[int, float]]:
     for part in launches.split(","):
         found = _RANGE.fullmatch(part.strip())
         if not found or not (found[1] or found[3]) or (found[3] and not found[2]):
-            raise InputError(f"cannot read the launches {launches!r}; write, for example, 3 or 2-5 or 1,4,10-")
+            raise InputError(
+                f"cannot read the launches {launches!r}; write, for example, 3 or 2-5 or 1,4,10-"
+            )
         first = int(found[1] or 0)
         ranges.append((first, float(found[3] or "inf") if found[2] else first))
     return ranges

@@ -1,4 +1,4 @@
-"""The calls that join sources, cards and models to the engine."""
+"""The call that joins sources, cards and models to the engine."""
 
 import os
 from collections.abc import Mapping
@@ -53,7 +53,9 @@ def replay(
         "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
         "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],
     }
-    results = Results._from_rows(row | common for row in replay_kernels(card, kernels, caches, sample, progress))
+    results = Results._from_rows(
+        row | common for row in replay_kernels(card, kernels, caches, sample, progress)
+    )
     if stood_in := results.kernels.select(pl.sum("unmodelled_instructions")).item():
-        warn(f"{stood_in:,} warp instructions are not modelled on {configured.name}; the nearest class stood in")
+        warn(f"{configured.name} lacks {stood_in:,} of the warp instructions; the nearest class stood in")
     return results
