@@ -27,7 +27,7 @@ def stall_chart(stalls: pl.DataFrame) -> alt.Chart:
             x=alt.X("share:Q", title="share of warp cycles")
             .axis(format="%", tickCount=10)
             .scale(domain=[0, 1]),
-            y=alt.Y("label:N", title=None, sort=None),
+            y=alt.Y("label:N", title=None, sort=None).axis(labelLimit=460),
             color=alt.Color("cause:N", title=None, scale=CAUSE_SCALE).legend(
                 values=present, orient="top", columns=5, direction="horizontal"
             ),

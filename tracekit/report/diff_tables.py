@@ -24,11 +24,16 @@ def headline(found: Diff) -> str:
         return f"{cause}.{verdict}"
     worst = errors.sort(pl.col("error").abs(), descending=True, maintain_order=True).row(0, named=True)
     worst_text = f"{percent(worst['error'], '+')} ({worst['label']})"
+    word = "change" if found.reference == "baseline" else "error"
     if errors.height == 1:
-        return f"Error in {in_words(found.metric)}: {worst_text}.{verdict}"
-    ranks = "" if found.rank_correlation is None else f", rank correlation {found.rank_correlation:.3f}"
+        return f"{word.capitalize()} in {in_words(found.metric)}: {worst_text}.{verdict}"
+    ranks = (
+        ""
+        if errors.height < 3 or found.rank_correlation is None
+        else f", rank correlation {found.rank_correlation:.3f}"
+    )
     return (
-        f"Mean absolute error in {in_words(found.metric)}: {percent(found.mean_error)} over "
+        f"Mean absolute {word} in {in_words(found.metric)}: {percent(found.mean_error)} over "
         f"{errors.height:,} kernels{ranks}. Worst: {worst_text}.{verdict}"
     )
 
@@ -37,13 +42,12 @@ def _comparison(found: Diff, title: str, errors: pl.DataFrame, keys: dict[str, s
     def cells(row: dict[str, Any]) -> list[str]:
         unit = METRICS[row["metric"]].unit
         spread = 100 * (row["highest"] - row["lowest"]) / row["measured"] if row["measured"] else None
+        difference = f"differs by {quantity(row['difference'], unit)}" if row["difference"] else "both zero"
         return [
             *(row[key] for key in keys),
             quantity(row["predicted"], unit),
             quantity(row["measured"], unit),
-            percent(row["error"], "+")
-            if row["measured"]
-            else quantity(row["difference"], unit, "+" if row["difference"] else ""),
+            percent(row["error"], "+") if row["measured"] else difference,
             str(row["repeats"]),
             percent(spread if row["repeats"] > 1 else None),
         ]
