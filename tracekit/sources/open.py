@@ -11,6 +11,7 @@ from tracekit.files import PathLike, arrow_kind
 from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.accelsim.listing import find_kernel_files
 from tracekit.sources.accelsim.read import import_accelsim
+from tracekit.sources.mem_trace import import_mem_trace
 from tracekit.sources.text import LineError, text_blocks
 from tracekit.trace.file import read_trace, trace_writer, write_trace
 from tracekit.trace.kernel import Kernel, Trace
@@ -18,9 +19,9 @@ from tracekit.trace.kernel import Kernel, Trace
 Progress = Callable[[str, float], None]
 
 _SIGNS = {
-    "kernel": re.compile(rb"^\W*-kernel name\s*=|^#BEGIN_TB", re.MULTILINE | re.IGNORECASE),
-    "mem_trace": re.compile(rb"MEMTRACE:"),
-    "list": re.compile(rb"^\W*MemcpyHtoD\s*,|\A[^,]*\.trace[gz]?(\.xz)?\s*$", re.MULTILINE | re.IGNORECASE),
+    "kernel": re.compile(rb"-kernel name *=|^#BEGIN_TB", re.MULTILINE | re.IGNORECASE),
+    "mem_trace": re.compile(rb"MEMTRACE:", re.IGNORECASE),
+    "list": re.compile(rb"MemcpyHtoD *, *0x|\A[^,\n]*\.trace[gz]?(\.xz)?\r?$", re.MULTILINE | re.IGNORECASE),
 }
 
 
@@ -60,12 +61,18 @@ def import_trace(
     if _is_stored(origin):
         write_trace(open_trace(origin, **overrides._asdict()), path)
         return read_trace(path)
-    if Path(path).exists() and origin.samefile(path):
-        raise InputError(f"{path}: the output would replace the source")
     form = None if origin.is_dir() else text_format(origin)
+    entries = find_kernel_files(origin, is_list=form == "list")
+    if Path(path).exists() and any(
+        os.path.samefile(path, each) for each in (origin, *(e.path for e in entries))
+    ):
+        raise InputError(f"{path}: the output would replace the source")
+    progress = progress or (lambda label, done: None)
     with trace_writer(path) as writer:
-        entries = find_kernel_files(origin, is_list=form == "list")
-        import_accelsim(origin, entries, writer, overrides, partial, progress or (lambda label, done: None))
+        if form == "mem_trace":
+            import_mem_trace(origin, writer, overrides, progress)
+        else:
+            import_accelsim(origin, entries, writer, overrides, partial, progress)
     return read_trace(path)
 
 

@@ -26,6 +26,12 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> NDArray[np.int64]:
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
 
 
+def set_lanes(masks: np.ndarray) -> NDArray[np.bool_]:
+    """(masks, WARP_SIZE): whether each lane's bit is set."""
+    octets = np.ascontiguousarray(masks, "<u4").view(np.uint8).reshape(-1, 4)
+    return np.unpackbits(octets, axis=1, bitorder="little").view(bool)
+
+
 @dataclass(frozen=True)
 class Executions:
     """Warp instructions. Each row owns the next `addresses` rows of `lanes`, even if its mask is empty."""

@@ -118,14 +118,16 @@ def write_trace(kernels: Iterable[Kernel], path: PathLike) -> None:
 
 
 def _launch(row: dict[str, Any]) -> Launch:
-    tuples = {name: tuple(row[name]) for name in ("grid", "block", "cluster", "functions")}
+    tuples: dict[str, Any] = {name: tuple(row[name]) for name in ("grid", "block", "cluster", "functions")}
     pairs = {name: {pair["key"]: pair["value"] for pair in row[name]} for name in ("parameters", "notes")}
-    return Launch(**row | tuples | pairs | {"copies": tuple(Copy(**copy) for copy in row["copies"])})
+    row |= tuples | pairs | {"copies": tuple(Copy(**copy) for copy in row["copies"])}
+    return Launch(**row)
 
 
 def _instruction(row: dict[str, Any]) -> Instruction:
     operands = {name: tuple(Register(**each) for each in row[name]) for name in ("destinations", "sources")}
-    return Instruction(**row | operands | {"control": row["control"] and Control(**row["control"])})
+    row |= operands | {"control": row["control"] and Control(**row["control"])}
+    return Instruction(**row)
 
 
 class _StoredTrace(Sequence[Kernel]):

@@ -24,9 +24,12 @@ class Overrides(NamedTuple):
     shared_bytes: int | None = None
     architecture: int | None = None
 
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
     def applied(self, trace: Trace) -> Trace:
-        given: dict[str, Any] = {name: value for name, value in self._asdict().items() if value is not None}
-        if not given:
+        if not (given := self.given):
             return trace
         check_launch(replace(_PLAUSIBLE, **given))
         return [replace(kernel, launch=replace(kernel.launch, **given)) for kernel in trace]
@@ -70,7 +73,8 @@ def _advice(field: str) -> str:
 
 def _launch(path: Path, entries: dict[str, tuple[int, str]], overrides: Overrides) -> Launch:
     """Names every bad value at once, since a tracer that spoils one spoils several."""
-    values, problems = {}, []
+    values: dict[str, Any] = {}
+    problems = []
     for key, field, parse, default in _FIELDS:
         line, text = entries.get(key, (0, ""))
         values[field] = getattr(overrides, field, None)

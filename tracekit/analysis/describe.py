@@ -1,0 +1,72 @@
+"""What any of tracekit's inputs or outputs holds, kernel by kernel."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tracekit.files import PathLike, arrow_kind
+from tracekit.measurements import read_measurements
+from tracekit.metrics import METRICS
+from tracekit.results import read_results
+from tracekit.sources.open import open_trace, text_format
+from tracekit.trace.flat import kernel_counts
+
+Record = dict[str, Any]
+
+_CONTEXT = ("grid", "block", "device", "invocations")
+
+
+def _known(record: Record) -> Record:
+    return {key: value for key, value in record.items() if value not in (None, {})}
+
+
+def _pairs(pairs: list[dict[str, str]] | None) -> dict[str, str]:
+    return {pair["key"]: pair["value"] for pair in pairs or ()}
+
+
+def _trace(path: PathLike, header: dict[str, Any]) -> list[Record]:
+    kernels = list(open_trace(path, **header))
+    return [
+        _known(counts | {"parameters": dict(kernel.launch.parameters), "notes": dict(kernel.launch.notes)})
+        for kernel, counts in zip(kernels, kernel_counts(kernels).to_dicts(), strict=True)
+    ]
+
+
+def _measurements(path: PathLike, decimal: str | None) -> list[Record]:
+    """Each metric is the median of its repeats."""
+    frame = read_measurements(path, decimal=decimal).filter(pl.col("value").is_finite())
+    frame = frame.with_columns(place=pl.coalesce("launch", "line")).sort("place", maintain_order=True)
+    kernel = ("place", "name", "device", "parameters")
+    medians = frame.group_by(*kernel, "metric", maintain_order=True).agg(
+        pl.col("value").median(), pl.col("grid", "block", "invocations").first(), repeats=pl.len()
+    )
+    kernels = medians.group_by(kernel, maintain_order=True).agg(
+        "metric", "value", pl.col("grid", "block", "invocations").first(), pl.col("repeats").max()
+    )
+    records = []
+    for row in kernels.iter_rows(named=True):
+        values = {
+            m: int(v) if v.is_integer() else v for m, v in zip(row["metric"], row["value"], strict=True)
+        }
+        record = {name: row[name] for name in (*_CONTEXT, "repeats")} | {
+            "parameters": _pairs(row["parameters"])
+        }
+        record |= {metric: values.pop(metric, None) for metric in METRICS} | {"other_metrics": values}
+        records.append({"name": row["name"] or ""} | _known(record))
+    return records
+
+
+def describe(path: PathLike, *, decimal: str | None = None, **header: Any) -> dict[str, Any]:
+    """The `kind` of a file (trace, results or measurements), and its `kernels` with what is known of each.
+
+    `decimal` is as for `read_measurements`, and the other options are those of `open_trace`.
+    """
+    kind = "trace" if Path(path).is_dir() else arrow_kind(path)
+    if kind == "results":
+        kernels = [_known(row) for row in read_results(path).kernels.fill_nan(None).to_dicts()]
+    elif kind == "trace" or (kind is None and text_format(Path(path))):
+        kind, kernels = "trace", _trace(path, header)
+    else:
+        kind, kernels = "measurements", _measurements(path, decimal)
+    return {"kind": kind, "kernels": kernels}

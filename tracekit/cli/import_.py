@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracekit.cli._header import header_options
+from tracekit.cli._output import progress_bar
+
+
+@click.command("import")
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), help="The trace file to write."
+)
+@header_options
+def command(source: Path, output: Path, **header: Any) -> None:
+    """Convert Accel-Sim or NVBit mem_trace text to a trace file.
+
+    SOURCE is a folder, a kernelslist or one kernel file: grouped or raw, plain or xz.
+
+    \b
+    Examples:
+      tracekit import traces/h100/reduce -o reduce.arrow
+      tracekit import kernel-1.traceg --registers 32 --architecture 90 -o app.arrow
+    """
+    from tracekit.sources.open import import_trace
+
+    with progress_bar() as progress:
+        kernels = len(import_trace(source, output, progress=progress, **header))
+    click.echo(f"wrote {output}: {kernels:,} kernel{'s' * (kernels != 1)}, {output.stat().st_size:,} bytes")

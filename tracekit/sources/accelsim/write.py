@@ -1,0 +1,160 @@
+"""Writes a trace as Accel-Sim's grouped text."""
+
+import lzma
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from tracekit.errors import warn
+from tracekit.files import PathLike, atomic_output
+from tracekit.trace.chunk import Chunk
+from tracekit.trace.counts import warp_lengths
+from tracekit.trace.executions import Executions, set_lanes
+from tracekit.trace.expand import expand_chunk
+from tracekit.trace.kernel import Kernel, Launch, Trace
+from tracekit.trace.opcodes import mnemonic
+from tracekit.trace.operands import lists_result_as_source
+from tracekit.trace.program import Instruction, Register
+
+_MAX_SOURCES = 4  # Accel-Sim's parser takes no more
+_VOLTA = 70
+_COLUMNS = "PC mask dest_num [reg_dests] opcode src_num [reg_srcs] mem_width [encoding] [mem_addresses]"
+
+
+def _names(registers: tuple[Register, ...]) -> list[str]:
+    return ["R255" if each.name == "RZ" else each.name for each in registers if each.name.startswith("R")]
+
+
+def _template(instruction: Instruction, launch: Launch, line_info: bool, immediates: bool) -> str:
+    """The instruction's line, with places for the mask and the addresses."""
+    destinations, sources = _names(instruction.destinations)[:1], _names(instruction.sources)
+    has_predicate = mnemonic(instruction.opcode) == "SHFL" or launch.architecture >= _VOLTA
+    if lists_result_as_source(instruction.opcode) and has_predicate and sources:
+        destinations, sources = [], destinations + sources
+    sources = sources[:_MAX_SOURCES]
+    words = [
+        *([instruction.line] if line_info else []),
+        *(f"{instruction.pc:04x}", "%08x", len(destinations), *destinations),
+        *(instruction.opcode, len(sources), *sources),
+        f"{instruction.width if instruction.addresses else 0}%s",
+        *([((instruction.immediate or 0) + 2**31) % 2**32 - 2**31] if immediates else []),
+    ]
+    return " ".join(map(str, words)) + " \n"
+
+
+@lru_cache(maxsize=2**12)
+def _encoding(mask: int, offsets: bytes) -> str:
+    """Accel-Sim reads a stride only for adjacent lanes, and only if it fits 32 bits."""
+    if not mask:
+        return " 1 0x%x 0"
+    deltas = np.diff(np.frombuffer(offsets, np.int64)[set_lanes(np.array([mask]))[0]]).tolist()
+    adjacent = (mask + (mask & -mask)) & mask == 0
+    if adjacent and len(set(deltas)) == 1 and abs(deltas[0]) < 2**31:
+        return f" 1 0x%x {deltas[0]}"
+    return " 2 0x%x" + "".join(f" {delta}" for delta in deltas)
+
+
+def _lines(batch: Executions, templates: list[str]) -> list[str]:
+    rows = batch.rows
+    accessing = rows["addresses"].nonzero()[0]
+    masks, lanes = rows["mask"][accessing], batch.lanes[batch.first_accesses()[accessing]]
+    bases = lanes[np.arange(len(lanes)), set_lanes(masks).argmax(axis=1)] * (masks > 0)
+    payloads = [""] * len(rows)
+    for row, mask, base, offsets in zip(
+        accessing.tolist(),
+        masks.tolist(),
+        bases.view(np.uint64).tolist(),
+        lanes - bases[:, None],
+        strict=True,
+    ):
+        payloads[row] = _encoding(mask, offsets.tobytes()) % base
+    fields = zip(rows["instruction"].tolist(), rows["mask"].tolist(), payloads, strict=True)
+    return [templates[instruction] % (mask, payload) for instruction, mask, payload in fields]
+
+
+def _block_opening(launch: Launch, block: int) -> str:
+    width, height, _ = launch.grid
+    x, y, z = block % width, block // width % height, block // width // height
+    return f"\n#BEGIN_TB\n\nthread block = {x},{y},{z}\n"
+
+
+def _chunk_text(kernel: Kernel, chunk: Chunk, templates: list[str]) -> Iterator[str]:
+    batches = (_lines(batch, templates) for batch in expand_chunk(kernel, chunk))
+    lines: list[str] = []
+    used = 0
+    lengths = warp_lengths(chunk).reshape(len(chunk.blocks), -1)
+    for block, warps in zip(chunk.blocks.tolist(), lengths.tolist(), strict=True):
+        yield _block_opening(kernel.launch, block)
+        for warp, owed in enumerate(warps):
+            yield f"\nwarp = {warp}\ninsts = {owed}\n"
+            while owed:
+                if used == len(lines):
+                    lines, used = next(batches), 0
+                taken = lines[used : used + owed]
+                yield "".join(taken)
+                used, owed = used + len(taken), owed - len(taken)
+        yield "\n#END_TB\n"
+
+
+def _kernel_text(kernel: Kernel, progress: Callable[[str, float], None]) -> Iterator[str]:
+    launch = kernel.launch
+    line_info = any(instruction.line for instruction in kernel.program)
+    immediates = any(instruction.immediate is not None for instruction in kernel.program)
+    header = {
+        "kernel name": launch.name,
+        "kernel id": launch.number,
+        "grid dim": "({},{},{})".format(*launch.grid),
+        "block dim": "({},{},{})".format(*launch.block),
+        "shmem": launch.shared_bytes,
+        "nregs": launch.registers,
+        "binary version": launch.architecture or _VOLTA,
+        "cuda stream id": launch.stream,
+        "shmem base_addr": f"0x{launch.shared_base:016x}",
+        "local mem base_addr": f"0x{launch.local_base:016x}",
+        "nvbit version": launch.notes.get("nvbit version", "none"),
+        "accelsim tracer version": 5 if immediates else 4,
+        "enable lineinfo": int(line_info),
+    }
+    yield from (re.sub(r"[\r\n]", " ", f"-{key} = {value}") + "\n" for key, value in header.items())
+    yield f"\n#traces format = {'line_num ' * line_info}{_COLUMNS}{' immediate' * immediates}\n\n"
+    templates = [_template(instruction, launch, line_info, immediates) for instruction in kernel.program]
+    last_block = -1
+    for chunk in kernel.chunks():
+        yield from _chunk_text(kernel, chunk, templates)
+        last_block = int(chunk.blocks[-1])
+        progress(launch.name, (last_block + 1) / launch.blocks)
+    if last_block < launch.blocks - 1:  # an empty last block tells a reader that the file is whole
+        yield _block_opening(launch, launch.blocks - 1)
+        yield from (f"\nwarp = {warp}\ninsts = 0\n" for warp in range(launch.warps_per_block))
+        yield "\n#END_TB\n"
+
+
+def export_accelsim(
+    trace: Trace,
+    folder: PathLike,
+    *,
+    compress: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+) -> None:
+    """Write `kernelslist.g` and a grouped file for each kernel. None appears until all are complete."""
+    commands, number, richer = [], 0, 0
+    with ExitStack() as outputs:
+        list_path = outputs.enter_context(atomic_output(Path(folder, "kernelslist.g")))
+        for kernel in trace:
+            launch = kernel.launch
+            number = max(launch.number, number + 1)
+            context = f"-ctx_0x{launch.context:x}" if launch.context else ""
+            name = f"kernel-{number}{context}.traceg{'.xz' * compress}"
+            path = outputs.enter_context(atomic_output(Path(folder, name)))
+            with lzma.open(path, "wb", preset=1) if compress else open(path, "wb") as file:
+                file.writelines(map(str.encode, _kernel_text(kernel, progress or (lambda label, done: None))))
+            copies = [copy for copy in launch.copies if copy.direction == "host_to_device"]
+            commands += [*(f"MemcpyHtoD,0x{copy.address:016x},{copy.bytes}" for copy in copies), name]
+            richer += launch.origin != "imported"
+        list_path.write_text("\n".join(commands) + "\n")
+    if richer:
+        warn("Accel-Sim's format drops predicates, uniform registers, control bits and the trace's origin")
