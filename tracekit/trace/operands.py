@@ -27,8 +27,8 @@ def access_width(opcode: str) -> int:
 
 
 def lists_result_as_source(opcode: str) -> bool:
-    """True if a predicate comes first, so that a tracer takes the result's register for a source."""
-    return opcode.partition(".")[0] in ("SHFL", "ATOM", "ATOMG")
+    """True if a predicate may come first, and a tracer then takes the result's register for a source."""
+    return opcode.partition(".")[0] in ("SHFL", "ATOM", "ATOMG", "LOP3", "MATCH")
 
 
 def _memory_spans(opcode: str, name: str, modifiers: list[str]) -> Spans:

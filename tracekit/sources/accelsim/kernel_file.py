@@ -109,7 +109,7 @@ class KernelFile:
     def _scan(self) -> Iterator[Executions]:
         state, table = self._state, np.zeros((scan.TABLE_SLOTS, 2), np.int64)
         discoveries = np.empty(_DISCOVERIES, layout(scan.Discovery))
-        for block in chain([self._body], self._blocks):
+        for block in filter(None, chain([self._body], self._blocks)):
             text = block if block.endswith(b"\n") else block + b"\n"
             state["at"] = 0
             while state["at"] < len(text):

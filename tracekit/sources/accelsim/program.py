@@ -17,11 +17,13 @@ def _instruction(
     text: bytes, pc: int, line: int, width: int, immediate: int | None, window: int
 ) -> Instruction:
     words = text.decode("ascii", "replace").split()
+    # Some modifiers have small letters, so only text that has lost its capitals is changed.
+    words = [word.upper() if word[0].islower() else word for word in words]
     count = int(words[0].rstrip(","))
     destinations, sources = words[1 : count + 1], words[count + 3 :]
     opcode = words[count + 1]
     if not destinations and lists_result_as_source(opcode) and len(sources) > 1:
-        destinations, sources = sources[:1], sources[1:]
+        destinations, sources = ["PT", sources[0]], sources[1:]  # the trace does not say which predicate
     places = _with_gaps(opcode, sources, immediate)
     space = _WINDOWS[window] or opcode_space(opcode) or ("global" if width else "")
     # The tracer's width is a guess from the opcode, and misses signed bytes and matrix rows.

@@ -16,12 +16,11 @@ from tracekit.trace.counts import warp_lengths
 from tracekit.trace.executions import Executions, set_lanes
 from tracekit.trace.expand import expand_chunk
 from tracekit.trace.kernel import Kernel, Launch, Trace
-from tracekit.trace.opcodes import mnemonic
 from tracekit.trace.operands import lists_result_as_source
 from tracekit.trace.program import Instruction, Register
 
 _MAX_SOURCES = 4  # Accel-Sim's parser takes no more
-_VOLTA = 70
+_VOLTA = 70  # the header needs an architecture, even where the trace has none
 _COLUMNS = "PC mask dest_num [reg_dests] opcode src_num [reg_srcs] mem_width [encoding] [mem_addresses]"
 
 
@@ -29,11 +28,11 @@ def _names(registers: tuple[Register, ...]) -> list[str]:
     return ["R255" if each.name == "RZ" else each.name for each in registers if each.name.startswith("R")]
 
 
-def _template(instruction: Instruction, launch: Launch, line_info: bool, immediates: bool) -> str:
+def _template(instruction: Instruction, line_info: bool, immediates: bool) -> str:
     """The instruction's line, with places for the mask and the addresses."""
     destinations, sources = _names(instruction.destinations)[:1], _names(instruction.sources)
-    has_predicate = mnemonic(instruction.opcode) == "SHFL" or launch.architecture >= _VOLTA
-    if lists_result_as_source(instruction.opcode) and has_predicate and sources:
+    predicate_first = instruction.destinations and "P" in instruction.destinations[0].name
+    if lists_result_as_source(instruction.opcode) and predicate_first and sources:
         destinations, sources = [], destinations + sources
     sources = sources[:_MAX_SOURCES]
     words = [
@@ -121,7 +120,7 @@ def _kernel_text(kernel: Kernel, progress: Callable[[str, float], None]) -> Iter
     }
     yield from (re.sub(r"[\r\n]", " ", f"-{key} = {value}") + "\n" for key, value in header.items())
     yield f"\n#traces format = {'line_num ' * line_info}{_COLUMNS}{' immediate' * immediates}\n\n"
-    templates = [_template(instruction, launch, line_info, immediates) for instruction in kernel.program]
+    templates = [_template(instruction, line_info, immediates) for instruction in kernel.program]
     last_block = -1
     for chunk in kernel.chunks():
         yield from _chunk_text(kernel, chunk, templates)
