@@ -8,7 +8,8 @@ CONTEXT = "MEMTRACE: CTX 0x000055d0c0ffee00 - "
 def launch(number):
     return (
         f"{CONTEXT}LAUNCH - Kernel pc 0x00007f0000000100 - Kernel name add(float*, int)"
-        f" - grid launch id {number} - grid size 2,1,1 - block size 64,1,1 - nregs 12 - shmem 128 - cuda stream id 0"
+        f" - grid launch id {number} - grid size 2,1,1 - block size 64,1,1"
+        " - nregs 12 - shmem 128 - cuda stream id 0"
     )
 
 

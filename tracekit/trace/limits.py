@@ -11,7 +11,7 @@ MAX_OPERANDS = 16  # destinations, or sources, of an instruction
 MAX_WIDTH = 128  # bytes a lane
 MAX_WARP_INSTRUCTIONS = 2**36  # executed by one warp
 MAX_CHUNK_INSTRUCTIONS = 2**48  # executed by one chunk, so that counts stay far inside 64 bits
-MAX_CHUNK_BYTES = 2**28  # a chunk holds whole blocks, so this also bounds one block once folded
+MAX_CHUNK_BYTES = 2**27  # a chunk holds whole blocks, so this also bounds one block once folded
 MAX_LINE_BYTES = 2**16
 MAX_TEXT_BYTES = 2**40  # one text file, decompressed
 

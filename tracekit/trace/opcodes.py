@@ -41,7 +41,18 @@ _CLASSES = {
 _CLASS_OF = {mnemonic: name for name, mnemonics in _CLASSES.items() for mnemonic in mnemonics.split()}
 
 # The tensor memory accelerator, warp-group matrix products, transaction barriers and clusters.
-_UNMODELLED = ("UTMA", "UBLK", "HGMMA", "IGMMA", "BGMMA", "QGMMA", "WARPGROUP", "SYNCS", "UCGABAR", "CGAERR")
+_UNMODELLED: tuple[str, ...] = (
+    "UTMA",
+    "UBLK",
+    "HGMMA",
+    "IGMMA",
+    "BGMMA",
+    "QGMMA",
+    "WARPGROUP",
+    "SYNCS",
+    "UCGABAR",
+    "CGAERR",
+)
 _UNMODELLED += ("STAS", "REDAS", "ARRIVES")
 
 _SPACES: dict[Space, str] = {

@@ -25,6 +25,10 @@ _CHUNK_BYTES = 2**22  # folded, before warps share their scripts
 _CHUNK_BLOCKS = 2**14
 
 
+class BlockTooLarge(InputError):
+    """A chunk holds whole blocks, and must fit in memory."""
+
+
 @compiled
 def _take_offsets(accesses: np.ndarray, starts: np.ndarray, operands: int) -> tuple[np.ndarray, np.ndarray]:
     """Number each warp's groups from 0, and make their bases relative to the first of each."""
@@ -45,12 +49,13 @@ def _take_offsets(accesses: np.ndarray, starts: np.ndarray, operands: int) -> tu
 
 
 def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
-    """One chunk, in which warps that differ only by their offsets follow one script."""
+    """One chunk, in which warps that differ only by their offsets follow one script. Empties `parts`."""
     whole = Folded(*map(np.concatenate, zip(*parts, strict=True)))
     steps, accesses = whole.steps, whole.accesses
     numbers, distinct = intern(whole.patterns)
     shifts = starts_of(np.array([len(part.patterns) for part in parts]))[:-1]
     accesses[:, PATTERN] = numbers[accesses[:, PATTERN] + shifts.repeat([len(p.accesses) for p in parts])]
+    parts.clear()
 
     blocks = np.unique(whole.warps // warps_per_block)
     every_warp = (blocks[:, None] * warps_per_block + np.arange(warps_per_block)).ravel()
@@ -122,12 +127,14 @@ def pack(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Chunk]
         first_block = batch.rows["warp"][0] // warps_per_block
         if first_block != last_block and (size >= _CHUNK_BYTES or blocks >= _CHUNK_BLOCKS):
             yield _share(parts, warps_per_block)
-            parts, size, blocks = [], 0, 0
+            size, blocks = 0, 0
         parts.append(fold(batch))
         last_block = batch.rows["warp"][-1] // warps_per_block
         size += sum(array.nbytes for array in parts[-1])
         blocks += last_block - first_block + 1
         if size > MAX_CHUNK_BYTES:
-            raise InputError(f"block {last_block} needs more than the limit of {MAX_CHUNK_BYTES >> 20} MiB")
+            raise BlockTooLarge(
+                f"block {last_block} folds to more than the limit of {MAX_CHUNK_BYTES >> 20} MiB"
+            )
     if parts:
         yield _share(parts, warps_per_block)

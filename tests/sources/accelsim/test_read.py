@@ -164,3 +164,8 @@ def test_outside_traces_equal_a_plain_reading(shared, pattern, rows, plain_readi
     assert paths
     for path in paths:
         assert rows(open_trace(path)) == plain_reading(path)
+
+
+def test_a_long_program_is_recognised_on_its_second_pass(kernel_file):
+    lines = [f"{16 * index:04x} ffffffff 0 NOP 0 0 0" for index in range(5000)]
+    assert column(open_trace(kernel_file(*lines, *lines)), "instruction") == [*range(5000)] * 2

@@ -20,7 +20,7 @@ from tracekit.trace.chunk import WARP_SIZE, Chunk
 from tracekit.trace.executions import EXECUTION, Executions
 from tracekit.trace.kernel import Launch
 from tracekit.trace.opcodes import mnemonic, opcode_class
-from tracekit.trace.pack import pack
+from tracekit.trace.pack import BlockTooLarge, pack
 from tracekit.trace.program import Program
 from tracekit.trace.sort import sort_by_warp
 
@@ -107,13 +107,14 @@ class KernelFile:
                 raise InputError(f"{self._path}, line {line}: {error}") from None
 
     def _scan(self) -> Iterator[Executions]:
-        state, table = self._state, np.zeros((scan.TABLE_SLOTS, 2), np.int64)
+        state, table = self._state, np.zeros((0, 2), np.int64)
         discoveries = np.empty(_DISCOVERIES, layout(scan.Discovery))
         for block in filter(None, chain([self._body], self._blocks)):
             text = block if block.endswith(b"\n") else block + b"\n"
             state["at"] = 0
             while state["at"] < len(text):
                 rows, lanes = np.empty(_ROWS, EXECUTION), np.empty((_ACCESSES, WARP_SIZE), np.int64)
+                table = scan.with_room(table, int(state["instructions"]) + _DISCOVERIES)
                 try:
                     scan.scan(np.frombuffer(text, np.uint8), self._scanner, table, discoveries, rows, lanes)
                 except ValueError as error:
@@ -154,6 +155,8 @@ class KernelFile:
                 yield chunk
         except LineError as error:
             raise self._error(error, error.ahead) from None
+        except BlockTooLarge as error:
+            raise self._error(error, -1) from None
         if not blocks:
             raise self._error("the file ends without any instruction", -1)
         if max(last_block, state["last_block"]) < launch.blocks - 1 and not self._partial:

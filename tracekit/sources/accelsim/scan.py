@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from tracekit.native import Array, cached, inline
 from tracekit.sources.text import LONG_LINE
 from tracekit.trace.chunk import WARP_SIZE
 from tracekit.trace.limits import MAX_LINE_BYTES, MAX_PROGRAM, MAX_WIDTH
 
-TABLE_SLOTS = 2 * MAX_PROGRAM
 NEVER, SOMETIMES, ALWAYS = range(3)  # whether lines end with an immediate
 FIXED, GLOBAL, SHARED, LOCAL = range(4)  # where a generic access falls; FIXED when the opcode says
 WINDOW_BYTES = 2**24
@@ -75,6 +76,19 @@ class Discovery:
 
 def start(scanner: Any) -> None:
     scanner["block"], scanner["last_block"], scanner["warp"] = _OUTSIDE, -1, -1
+
+
+def with_room(table: np.ndarray, instructions: int) -> np.ndarray:
+    """The hash table of digests and instruction numbers, grown if that many would crowd it."""
+    if 2 * instructions <= len(table):
+        return table
+    grown = np.zeros((1 << (2 * instructions).bit_length(), 2), np.int64)
+    for digest, number in table[table[:, 1] > 0].tolist():
+        slot = digest % len(grown)
+        while grown[slot, 1]:
+            slot = (slot + 1) % len(grown)
+        grown[slot] = digest, number
+    return grown
 
 
 def inside_block(scanner: Any) -> bool:
@@ -261,9 +275,9 @@ def _number(text: Array[int], s: Scanner, found: Discovery, table: Any) -> int:
     for at in range(found.start, found.end):
         digest = (digest ^ text[at]) * 0x100000001B3
     digest = _mix(_mix(digest, 0), 0)
-    slot = digest & (TABLE_SLOTS - 1)
+    slot = digest & (len(table) - 1)
     while table[slot, 1] and table[slot, 0] != digest:
-        slot = (slot + 1) & (TABLE_SLOTS - 1)
+        slot = (slot + 1) & (len(table) - 1)
     if not table[slot, 1]:
         if s.instructions == MAX_PROGRAM:
             raise ValueError(_TOO_MANY)
