@@ -1,0 +1,55 @@
+"""The sections of a report, one module each. `kind = "what-if"` in `[[sections]]` names `what_if.py`.
+
+A module has `Options`, a subclass of `SectionOptions` for the other keys of its table, and
+`build(study: StudyRun, options: Options) -> Finding`. Its docstring's first line describes it.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from types import ModuleType
+
+import altair as alt
+import polars as pl
+
+from tracekit.errors import unknown
+from tracekit.report.tables import Table
+from tracekit.study.points import Point
+from tracekit.study.run import StudyRun
+from tracekit.study.schema import SectionOptions, Several, option
+
+__all__ = ["Finding", "Point", "SectionOptions", "Several", "StudyRun", "option"]
+
+Item = str | Table | alt.TopLevelMixin
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a section found.
+
+    `headline` is its answer in a sentence or two, and also opens the page. `items` are paragraphs, tables and
+    charts. Charts are saved as SVG and PNG, named after their titles. `data` holds unrounded frames to save as
+    CSV; without it, the tables are saved. `failures` are failed gates, and make the command exit with status 1.
+    """
+
+    title: str
+    headline: str
+    items: Sequence[Item]
+    data: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    failures: Sequence[str] = ()
+    caveats: Sequence[str] = ()
+
+
+def section_kinds() -> list[str]:
+    modules = pkgutil.iter_modules(__path__)
+    return [module.name.replace("_", "-") for module in modules if not module.name.startswith("_")]
+
+
+def find_section(kind: str) -> ModuleType:
+    plain = kind.strip().lower().replace("_", "-")
+    if plain not in section_kinds():
+        raise unknown("kind of section", kind, section_kinds())
+    return import_module(f"{__name__}.{plain.replace('-', '_')}")

@@ -1,0 +1,33 @@
+"""The replayed kernels, as a table."""
+
+from tracekit.errors import unknown
+from tracekit.metrics import METRICS
+from tracekit.names import short_name
+from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
+from tracekit.report.tables import quantity, text_table
+from tracekit.study.tables import runs_frame
+
+
+class Options(SectionOptions):
+    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+    metrics: Several[str] = option(["time_s", "cycles", "ipc"], "numeric columns of data/kernels.csv")
+
+
+def build(study: StudyRun, options: Options) -> Finding:
+    runs = [run for group in study.select(options.replays) for run in group.finished]
+    kernels = runs_frame(runs)
+    numeric = [name for name, dtype in kernels.schema.items() if dtype.is_numeric()]
+    for metric in options.metrics:
+        if metric not in numeric:
+            raise unknown("metric", metric, numeric)
+    units = {
+        name: METRICS[name].unit if name in METRICS else "fraction" if kernels[name].dtype.is_float() else ""
+        for name in options.metrics
+    }
+    rows = [
+        [row["source"], short_name(row["name"]), runs[row["point"]].point.configuration]
+        + [quantity(row[name], unit) for name, unit in units.items()]
+        for row in kernels.iter_rows(named=True)
+    ]
+    table = text_table("Simulated kernels", ["source", "kernel", "replayed on", *units], rows, units)
+    return Finding("Simulated kernels", "", [table])

@@ -1,0 +1,146 @@
+"""Runs a study and makes its report."""
+
+from __future__ import annotations
+
+import platform
+import shlex
+import warnings
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import polars as pl
+
+from tracekit.errors import InputError, TracekitWarning
+from tracekit.files import PathLike
+from tracekit.report.folder import write_folder
+from tracekit.report.page import Page, Section
+from tracekit.report.sections import Finding, find_section
+from tracekit.report.tables import text_table
+from tracekit.study.cache import engine_digest
+from tracekit.study.file import Study, read_study
+from tracekit.study.run import StudyRun
+from tracekit.study.runner import Progress, Runner
+from tracekit.study.schema import SectionOptions
+from tracekit.study.tables import runs_frame
+
+ALERTS_SHOWN = 8
+_LIBRARIES = ("gpu-tracekit", "altair", "numba", "numpy", "polars", "pyarrow", "vl-convert-python")
+
+
+@dataclass(frozen=True)
+class Report:
+    """`kernels` has a row for each replayed kernel, as from `sweep`. `page.charts` holds the Altair charts."""
+
+    page: Page
+    kernels: pl.DataFrame
+    findings: list[tuple[str, Finding]]  # each with its section's kind
+    failures: list[str]  # gates that failed
+    failed_replays: list[str]  # those that `allow_failures` does not excuse
+    warnings: list[str]
+    manifest: dict[str, Any]
+    replayed: int = 0
+    reused: int = 0
+
+    @property
+    def passed(self) -> bool:
+        return not (self.failures or self.failed_replays)
+
+    def write(self, folder: PathLike) -> None:
+        """Write `index.html`, `figures/`, `data/` and `manifest.json`."""
+        kernels = Finding("", "", [], {"kernels": self.kernels} if self.kernels.height else {})
+        write_folder(Path(folder), self.page, [("kernels", kernels), *self.findings], self.manifest)
+
+
+def _sections(study: Study) -> list[tuple[ModuleType, SectionOptions]]:
+    sections = []
+    for index, table in enumerate(study.sections or []):
+        kind = next((value for key, value in table.items() if key.lower() == "kind"), "")
+        try:
+            module = find_section(str(kind))
+        except InputError as error:
+            raise InputError(f"{study.place('sections', index, 'kind')}{error}") from error
+        sections.append((module, study.checked(module.Options, table, "sections", index)))
+    return sections
+
+
+def _built(run: StudyRun, index: int, module: ModuleType, options: SectionOptions) -> tuple[str, Finding]:
+    try:
+        finding = module.build(run, options)
+    except InputError as error:
+        raise InputError(f"{run.study.place('sections', index)}{error}") from error
+    items = [options.text, *finding.items] if options.text else finding.items
+    kind = module.__name__.rpartition(".")[2].replace("_", "-")
+    return kind, replace(finding, title=options.title or finding.title, items=items)
+
+
+def _versions() -> dict[str, str]:
+    installed = {name: list(metadata.distributions(name=name)) for name in _LIBRARIES}
+    versions = {name: found[0].version for name, found in installed.items() if found}
+    return {"python": platform.python_version(), **versions, "engine": engine_digest()}
+
+
+def _few(messages: list[str]) -> list[str]:
+    more = len(messages) - ALERTS_SHOWN
+    return messages if more <= 0 else [*messages[:ALERTS_SHOWN], f"… and {more:,} more like that"]
+
+
+def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[str]) -> Report:
+    study, runs = run.study, [one for group in run.groups for one in group.runs]
+    failures = [failure for _, finding in findings for failure in finding.failures]
+    caveats = [caveat for _, finding in findings for caveat in finding.caveats]
+    notes = list(dict.fromkeys([*caveats, *run.warnings, *notes]))
+    failed = [(group, one) for group in run.groups for one in group.runs if one.error]
+    rows = [[str(one.point), str(one.error)] for _, one in failed]
+    sections = [Section(finding.title, finding.items) for _, finding in findings]
+    sections.append(Section("Failed replays", [text_table("Failed replays", ["replay", "error"], rows)] if rows else []))
+    name = study.file.name if study.file else ""
+    page = Page(
+        title=study.title,
+        lead=" ".join(finding.headline for _, finding in findings),
+        sections=sections,
+        alerts=[
+            *_few([f"gate failed: {failure}" for failure in failures]),
+            *([f"{len(failed):,} of {len(runs):,} replays failed; they are listed at the end"] if failed else []),
+            *_few(notes),
+        ],
+        footer=[f"Made by tracekit from {name}, with engine {engine_digest()[:12]}. manifest.json lists the inputs."],
+    )
+    manifest = {
+        "command": shlex.join(["tracekit", "report", name, "-o", "DIR"]),
+        "versions": _versions(),
+        "inputs": dict(sorted(run.runner.inputs.hashes.items())),
+    }
+    return Report(
+        page=page,
+        kernels=runs_frame(runs) if runs else pl.DataFrame(),
+        findings=findings,
+        failures=failures,
+        failed_replays=[f"{one.point}: {one.error}" for group, one in failed if not group.options.allow_failures],
+        warnings=notes,
+        manifest=manifest,
+        replayed=run.runner.replayed,
+        reused=run.runner.reused,
+    )
+
+
+def run_study(
+    path: PathLike,
+    *,
+    cache: PathLike | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Run a study file, the Python files that it names included. `.write(folder)` saves the report."""
+    study = read_study(path)
+    sections = _sections(study)
+    runner = Runner(study.folder, cache=cache, jobs=jobs, cluster=cluster, progress=progress)
+    with runner, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TracekitWarning)
+        runner.inputs.path(Path(path).name)
+        run = StudyRun(study, runner)
+        findings = [_built(run, index, *section) for index, section in enumerate(sections)]
+    return _assemble(run, findings, [str(note.message) for note in caught if note.category is TracekitWarning])

@@ -1,0 +1,119 @@
+"""Finds the files that a study names, and hashes them for the cache and the manifest."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import inspect
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu, gpu_names, load_gpu
+from tracekit.models.registry import Kind, find_model
+
+_PYTHON_FILE = re.compile(r"(.*?\.py)(:.*)?", re.DOTALL)
+_GENERATOR = re.compile(r"[\w-]+(:.*)?", re.DOTALL)
+
+
+class Named(NamedTuple):
+    """A source or a model: a file and the text after its name, or a bare name."""
+
+    digest: str
+    text: str
+    file: Path | None = None
+
+    @property
+    def argument(self) -> str:
+        return f"{self.file or ''}{self.text}"
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _is_trace_text(path: Path) -> bool:
+    return path.is_file() and (path.name.startswith("kernelslist") or bool({".trace", ".traceg", ".tracez", ".sass", ".cubin"} & set(path.suffixes)))
+
+
+class Inputs:
+    """`hashes` lists all that was asked for, by the name that the study gave it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.hashes: dict[str, str] = {}
+        self.source = cache(self._source)
+        self.model = cache(self._model)
+        self._card = cache(self._load_card)
+
+    def _located(self, name: str) -> Path:
+        return self.folder / Path(name.replace("\\", "/")).expanduser()
+
+    def path(self, name: str) -> Path:
+        path = self._located(name)
+        if name not in self.hashes:
+            self.hashes[name] = _file_digest(path)
+        return path
+
+    def matches(self, pattern: str) -> list[str]:
+        """The names that a wildcard stands for; any other name stands for itself."""
+        if not re.search(r"[*?]", pattern) or self._located(pattern).exists():
+            return [pattern]
+        found = glob.glob(str(Path(pattern.replace("\\", "/")).expanduser()), root_dir=self.folder, recursive=True)
+        if not found:
+            raise InputError(f"no file fits {self._located(pattern)}")
+        return sorted(Path(name).as_posix() for name in found)
+
+    def _python_file(self, name: str) -> Named | None:
+        if not (found := _PYTHON_FILE.fullmatch(name)):
+            return None
+        return Named(file=self.path(found[1]), digest=self.hashes[found[1]], text=found[2] or "")
+
+    def is_generator(self, source: str) -> bool:
+        return bool(_PYTHON_FILE.fullmatch(source)) or (
+            bool(_GENERATOR.fullmatch(source)) and ("=" in source or not self._located(source).exists())
+        )
+
+    def _source(self, name: str) -> Named:
+        if self.is_generator(name):
+            return self._python_file(name) or Named("", name)
+        path = self._located(name)
+        if not (path.is_dir() or _is_trace_text(path)):
+            return Named(file=self.path(name), digest=self.hashes[name], text="")
+        # Accel-Sim spreads a trace over the files of a folder.
+        folder = path if path.is_dir() else path.parent
+        parts = sorted(filter(_is_trace_text, folder.rglob("*") if path.is_dir() else folder.iterdir()))
+        listing = [(part.relative_to(folder).as_posix(), _file_digest(part)) for part in parts]
+        self.hashes[name] = text_digest(repr((path.relative_to(folder).as_posix(), listing)))
+        return Named(self.hashes[name], "", path)
+
+    def _model(self, name: str, kind: Kind) -> Named:
+        if named := self._python_file(name):
+            return named
+        model = find_model(name, kind)
+        if model.__module__.startswith("tracekit."):
+            return Named("", name.lower())
+        self.hashes[f"{kind} {name}"] = _file_digest(Path(inspect.getfile(model)))
+        return Named(self.hashes[f"{kind} {name}"], name)
+
+    def _load_card(self, name: str) -> tuple[Gpu, str]:
+        is_file = name.lower() not in gpu_names() and (name.lower().endswith(".toml") or self._located(name).is_file())
+        card, digest = self.gpu(load_gpu(self.path(name) if is_file else name))
+        self.hashes[f"figures of {name}"] = digest
+        return card, digest
+
+    def gpu(self, gpu: str | Gpu) -> tuple[Gpu, str]:
+        """The card, and a hash of its figures, the inherited ones included."""
+        if isinstance(gpu, Gpu):
+            return gpu, text_digest(gpu.model_dump_json(exclude={"provenance"}))
+        return self._card(gpu)

@@ -1,0 +1,82 @@
+"""Turns a `[[replays]]` table into points and the measurements that they will meet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import polars as pl
+
+from tracekit.errors import InputError, unknown
+from tracekit.measurements import read_measurements
+from tracekit.measurements.selection import parameter_keys
+from tracekit.study.inputs import Inputs, text_digest
+from tracekit.study.points import Point, check_size, combinations, grid_size, with_parameters
+from tracekit.study.schema import Replays
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Replays
+    points: list[Point]
+    measured: pl.DataFrame | None
+
+
+def _measurements(options: Replays, inputs: Inputs) -> pl.DataFrame:
+    names = [name for pattern in options.measurements for name in inputs.matches(pattern)]
+    paths = {str(inputs.path(name)): name for name in names}
+    rows = read_measurements(
+        paths, columns=options.columns, constants=options.constants, where=options.where, decimal=options.decimal
+    )
+    return rows.with_columns(pl.col("source").replace(paths))
+
+
+def case_text(keys: list[str]) -> pl.Expr:
+    """A row's values of `keys`, as `key=value` pairs in one spelling."""
+    key, value = (pl.element().struct.field(name) for name in ("key", "value"))
+    pairs = pl.format("{}={}", key, value.str.to_lowercase().str.strip_suffix(".0")).filter(key.is_in(keys))
+    return pl.col("parameters").list.eval(pairs).list.sort().list.join(",")
+
+
+def _cases(options: Replays, rows: pl.DataFrame) -> tuple[list[dict[str, str]], pl.DataFrame]:
+    """The cases to replay, and their rows."""
+    columns = parameter_keys(rows)
+    for key in options.cases:
+        if key not in columns:
+            raise InputError(f"cases: {unknown('column', key, columns)}")
+    rows = rows.with_columns(case=case_text(options.cases)).filter(pl.col("case") != "")
+    texts = rows["case"].unique(maintain_order=True).to_list()
+    if options.subset:
+        # By hash, so that a larger subset holds every smaller one and the order of rows does not matter.
+        chosen = set(sorted(texts, key=text_digest)[: options.subset])
+        texts = [text for text in texts if text in chosen]
+    check_size(len(texts))
+    cases = [dict(pair.partition("=")[::2] for pair in text.split(",")) for text in texts]
+    ordered = [{key: case[key] for key in options.cases if key in case} for case in cases]
+    return ordered, rows.filter(pl.col("case").is_in(texts)).drop("case")
+
+
+def plan(options: Replays, inputs: Inputs) -> Plan:
+    sources = [name for pattern in options.sources for name in inputs.matches(pattern)]
+    if options.parameters or options.cases:
+        for source in sources:
+            if not inputs.is_generator(source):
+                raise InputError(f"{source} is not a generator, so it takes no parameters or cases")
+    machines = [options.gpus, options.schedulers or [None], options.mshrs or [None]]
+    size = grid_size(dict(enumerate([sources, *machines]))) * grid_size(options.parameters) * grid_size(options.settings)
+    check_size(size)
+    rows = _measurements(options, inputs) if options.measurements else None
+    cases, rows = _cases(options, rows) if options.cases and rows is not None else ([{}], rows)
+    check_size(size * len(cases))
+    specs = [
+        with_parameters(source, case | parameters)
+        for source, case, parameters in product(sources, cases, combinations(options.parameters))
+    ]
+    common = options.model_dump(include={"kernel", "launches", "caches", "sample"})
+    points = [
+        Point(spec, gpu, scheduler, mshr, settings, **common)
+        for spec, gpu, scheduler, mshr, settings in product(
+            dict.fromkeys(specs), *machines, combinations(options.settings)
+        )
+    ]
+    return Plan(options, points, rows)

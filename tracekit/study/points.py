@@ -1,0 +1,84 @@
+"""One replay to be made, and grids of them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import product
+from typing import Any, Literal
+
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu
+
+MOST_POINTS = 100_000
+_NUMBER = r"\s*(-?\d{1,18}(?:\.\d{1,18})?)\s*"
+_RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
+
+
+@dataclass(frozen=True)
+class Point:
+    """The arguments of `tracekit.replay`. Paths are relative to the study's folder."""
+
+    source: str
+    gpu: str | Gpu
+    scheduler: str | None = None
+    mshr: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    kernel: str | None = None
+    launches: str | None = None
+    caches: Literal["cold", "carry", "warm"] | None = None
+    sample: bool = False
+    timeline: bool = False
+
+    @property
+    def configuration(self) -> str:
+        """The card, models and settings, in words."""
+        card = self.gpu.name if isinstance(self.gpu, Gpu) else self.gpu
+        settings = [f"{key}={value}" for key, value in self.settings.items()]
+        return ", ".join(filter(None, [card, self.scheduler, self.mshr, *settings]))
+
+    def __str__(self) -> str:
+        return f"{self.source} on {self.configuration}"
+
+
+def check_size(count: int) -> None:
+    if count > MOST_POINTS:
+        raise InputError(f"that makes {count:,} replays; the limit is {MOST_POINTS:,}")
+
+
+def expanded(values: Sequence[Any]) -> list[Any]:
+    """`values`, with each `FIRST:LAST` or `FIRST:LAST:STEP` written out."""
+    written = []
+    for value in values:
+        if not (found := isinstance(value, str) and _RANGE.fullmatch(value)):
+            written.append(value)
+            continue
+        first, last, step = (Decimal(text) for text in found.groups("1"))
+        if step <= 0 or last < first:
+            raise InputError(f"the range {value!r} is empty; write FIRST:LAST:STEP, rising")
+        count = int((last - first) / step) + 1
+        check_size(len(written) + count)
+        number = float if "." in value else int
+        written += [number(first + index * step) for index in range(count)]
+    return written
+
+
+def grid_size(axes: Mapping[Any, Sequence[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def combinations(axes: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def with_parameters(spec: str, parameters: Mapping[str, Any]) -> str:
+    """A generator spec with more `key=value` pairs, which replace any that it gives for those keys."""
+    if not parameters:
+        return spec
+    name, given = spec.rsplit(":", 1) if "=" in spec and ":" in spec else (spec.rstrip(":"), "")
+    kept = [pair for pair in given.split(",") if pair and pair.split("=")[0].strip().lower() not in parameters]
+    texts = {key: int(value) if isinstance(value, bool) else value for key, value in parameters.items()}
+    return f"{name}:{','.join([*kept, *(f'{key}={value}' for key, value in texts.items())])}"

@@ -1,0 +1,87 @@
+"""A study whose replays have been made: what a report's sections work from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tracekit.errors import InputError, unknown
+from tracekit.gpus import Gpu
+from tracekit.results import Results
+from tracekit.study.file import Study
+from tracekit.study.plan import plan
+from tracekit.study.points import Point, check_size
+from tracekit.study.runner import Run, Runner
+from tracekit.study.schema import Replays
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one `[[replays]]` table, those that failed included."""
+
+    options: Replays
+    runs: list[Run]
+    measured: pl.DataFrame | None
+
+    @property
+    def name(self) -> str:
+        return self.options.name
+
+    @property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if not run.error]
+
+
+class StudyRun:
+    """Names of files are relative to the study's folder. Each one asked for enters the manifest."""
+
+    def __init__(self, study: Study, runner: Runner) -> None:
+        self.study, self.runner, self.folder = study, runner, study.folder
+        self.warnings: list[str] = []
+        plans = []
+        for index, options in enumerate(study.replays):
+            try:
+                plans.append(plan(options, runner.inputs))
+                check_size(sum(len(planned.points) for planned in plans))
+                runner.check(plans[-1].points)
+            except InputError as error:
+                raise InputError(f"{study.place('replays', index)}{error}") from error
+        runs = iter(self.replay_all(point for planned in plans for point in planned.points))
+        self.groups = [
+            Group(planned.options, [next(runs) for _ in planned.points], planned.measured) for planned in plans
+        ]
+        for index, group in enumerate(self.groups):
+            if not group.finished and (error := group.runs[0].error):
+                raise type(error)(f"{study.place('replays', index)}{group.runs[0].point}: {error}")
+
+    def select(self, names: Iterable[str] = ()) -> list[Group]:
+        """The groups with these names, or all of them."""
+        named = {group.name: group for group in self.groups}
+        for name in (names := list(names)):
+            if name not in named:
+                raise unknown("[[replays]] table", name, named)
+        return [named[name] for name in names or named]
+
+    def replay_all(self, points: Iterable[Point]) -> list[Run]:
+        """Cached and in parallel. `run.results` raises the error of a point that failed."""
+        runs = self.runner.run(points)
+        self.warnings += [note for run in runs for note in run.warnings]
+        return runs
+
+    def replay(self, source: str, gpu: str | Gpu, **options: Any) -> Results:
+        """`tracekit.replay` of a file or a generator spec, cached."""
+        return self.replay_all([Point(source, gpu, **options)])[0].results
+
+    def path(self, name: str) -> Path:
+        return self.runner.inputs.path(name)
+
+    def source(self, name: str) -> str:
+        """A trace or a generator spec, as `open_trace` takes it."""
+        return self.runner.inputs.source(name).argument
+
+    def gpu(self, name: str | Gpu) -> Gpu:
+        return self.runner.inputs.gpu(name)[0]

@@ -1,0 +1,165 @@
+"""What a study file may say."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from tracekit.errors import InputError, unknown
+from tracekit.metrics import METRICS
+from tracekit.study.points import expanded
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}".strip(), value
+
+
+def _flat(table: Any) -> Any:
+    return dict(_dotted(table)) if isinstance(table, Mapping) else table
+
+
+def _axes(table: Any) -> Any:
+    if not isinstance(table, Mapping):
+        return table
+    try:
+        return {key.lower(): expanded(_listed(values)) for key, values in _dotted(table)}
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _metric(name: str) -> str:
+    if name.lower() not in METRICS:
+        raise ValueError(str(unknown("metric", name, METRICS)))
+    return name.lower()
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _without_percent_sign(value: Any) -> Any:
+    return value.strip(" %") if isinstance(value, str) else value
+
+
+Scalar = bool | int | float | str
+Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
+Name = Annotated[str, Field(min_length=1)]
+Key = Annotated[str, BeforeValidator(_lower)]
+Percent = Annotated[float, Field(ge=0), BeforeValidator(_without_percent_sign)]
+MetricName = Annotated[str, AfterValidator(_metric)]
+Grid = Annotated[
+    dict[str, Annotated[list[Scalar | list[Scalar]], Field(min_length=1)]],
+    BeforeValidator(_axes, json_schema_input_type=dict[str, Any]),
+]
+
+
+def option(default: Any, meaning: str, **constraints: Any) -> Any:
+    return Field(default, description=meaning, **constraints)
+
+
+class Entry(BaseModel):
+    """A table of a study file. Keys may be in any letter case, with `-` for `_`, and singular for plural."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        str_strip_whitespace=True,
+        coerce_numbers_to_str=True,
+    )
+
+    @classmethod
+    def field_for(cls, key: str) -> str | None:
+        plain = key.strip().lower().replace("-", "_")
+        return next((name for name in (plain, f"{plain}s") if name in cls.model_fields), None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_keys(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        plain: dict[str, Any] = {}
+        for key, value in table.items():
+            if not (name := cls.field_for(key)):
+                raise ValueError(str(unknown("key", key, cls.model_fields)))
+            if name in plain:
+                raise ValueError(f"the key {key!r} repeats {name}")
+            plain[name] = value
+        return plain
+
+
+class Replays(Entry):
+    """Every combination of the lists and grids, and the measurements to compare them with."""
+
+    name: str = option("", "names these replays in the report and in sections")
+    sources: Several[Name] = option(..., "traces (wildcards allowed) and generator specs", min_length=1)
+    gpus: Several[Name] = option(..., "bundled cards or GPU files", min_length=1)
+    schedulers: Several[Name] = option([], "names or FILE.py:CLASS; default: the card's own")
+    mshrs: Several[Name] = option([], "MSHR models, likewise")
+    parameters: Grid = option({}, "generator parameters: a value, a list, or 'FIRST:LAST:STEP'")
+    settings: Grid = option({}, "GPU figures and model parameters, likewise")
+    kernel: str | None = option(None, "only kernels whose name fits this pattern")
+    launches: str | None = option(None, "only these launches")
+    caches: Annotated[Literal["cold", "carry", "warm"] | None, BeforeValidator(_lower)] = option(
+        None, "the state of L2 before each kernel"
+    )
+    sample: bool = option(False, "simulate a part and extrapolate")
+    allow_failures: bool = option(False, "succeed although some replays fail")
+
+    measurements: Several[Name] = option([], "profiler exports or tables (wildcards allowed)")
+    where: Several[str] = option([], "keep the rows that meet these conditions")
+    columns: Annotated[dict[str, str], BeforeValidator(_flat)] = option({}, "new names for columns")
+    constants: dict[str, Scalar] = option({}, "what the table leaves unsaid")
+    decimal: Annotated[Literal["point", "comma"] | None, BeforeValidator(_lower)] = option(
+        None, "the decimal mark, where a file leaves it open"
+    )
+    sum_kernels: bool = option(False, "a row measures all the kernels of a routine together")
+    cases: Several[Key] = option([], "columns that are generator parameters: replay each case they name")
+    subset: int | None = option(None, "replay only this many of the cases, always the same ones", ge=1)
+    held_out: Annotated[float, Field(gt=0, lt=1)] | Several[str] | None = option(
+        None, "the share of distinct kernels that calibration never sees, or conditions that choose their rows"
+    )
+    split_by: Several[Key] = option([], "parameters that tell kernels apart; default: all but m, n and k")
+    baseline: str | None = option(None, "also quote a look-up by this column, or by arithmetic on columns")
+
+    metric: MetricName | None = option(None, "the metric to quote and gate; default: cycles, else time_s")
+    max_error: Percent | None = option(None, "fail above this mean absolute error, in percent")
+    max_kernel_error: Percent | None = option(None, "fail if any kernel is off by more")
+    min_rank_correlation: float | None = option(None, "fail below this rank correlation", ge=-1, le=1)
+    allow_unmatched: bool = option(False, "pass although kernels or rows have no partner")
+    allow_missing_metric: bool = option(False, "pass although some pairs lack the metric")
+    allow_other_card: bool = option(False, "pass although another card was measured")
+
+    @property
+    def is_gated(self) -> bool:
+        return (self.max_error, self.max_kernel_error, self.min_rank_correlation) != (None, None, None)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needs = dict.fromkeys(
+            ("where", "cases", "held_out", "max_error", "max_kernel_error", "min_rank_correlation"),
+            "measurements",
+        ) | {"subset": "cases", "split_by": "held_out", "baseline": "held_out"}
+        for key, needed in needs.items():
+            if getattr(self, key) not in (None, []) and not getattr(self, needed):
+                raise ValueError(f"the key {key!r} needs {needed}")
+        return self
+
+
+class SectionOptions(Entry):
+    """The base of each section's `Options`."""
+
+    kind: Key = option("", "which section this is")
+    title: str | None = option(None, "replaces the section's heading")
+    text: str | None = option(None, "a paragraph to open the section with")

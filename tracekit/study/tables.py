@@ -1,0 +1,94 @@
+"""Runs as one frame, and frames as files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from tracekit.errors import InputError
+from tracekit.files import PathLike, atomic_output
+from tracekit.gpus import Gpu
+from tracekit.results import SCHEMA, Results
+from tracekit.study.runner import Run
+
+_FORMATS = (".arrow", ".parquet", ".csv")
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    for dtype in (pl.Int64, pl.Float64):
+        if (numbers := column.cast(dtype, strict=False)).null_count() == column.null_count():
+            return numbers
+    return column
+
+
+def _spread(table: pa.Table, column: str, prefix: str) -> list[pl.Series]:
+    """A column for each key in a list of key and value."""
+    pairs = pl.DataFrame(table.select([column])).with_row_index("row").explode(column).unnest(column)
+    _, key, value = pairs.columns
+    wide = pairs.drop_nulls(key).pivot(key, index="row", values=value)
+    rows = pl.DataFrame({"row": pl.arange(len(table), dtype=pl.UInt32, eager=True)})
+    wide = rows.join(wide, on="row", how="left", maintain_order="left").drop("row")
+    return [series.alias(f"{prefix}{series.name}") for series in wide]
+
+
+def runs_frame(runs: Sequence[Run]) -> pl.DataFrame:
+    """A row for each kernel of each run, and one with an `error` for each run that failed."""
+    tables = [run.brief._table if run.brief else _failed_row(run) for run in runs]
+    table = pa.concat_tables(tables).combine_chunks()
+    places = [place for place, part in enumerate(tables) for _ in range(len(part))]
+    errors = pl.Series("error", [runs[place].error and str(runs[place].error) for place in places], pl.String)
+    axes = [*_spread(table, "parameters", "parameter."), *_spread(table, "settings", "")]
+    kernels = Results(table).kernels
+    first = ["source", "gpu", "scheduler", "mshr"]
+    return pl.DataFrame(
+        [
+            pl.Series("point", places, pl.Int64),
+            *kernels[first],
+            *map(_typed, axes),
+            *kernels.drop(first),
+            *_spread(table, "stalls", "stalls."),
+            *(series for series in _spread(table, "counters", "counter.") if series.name.split(".")[1] in first),
+            errors,
+        ]
+    )
+
+
+def _failed_row(run: Run) -> pa.Table:
+    point = run.point
+    pairs = [pair.partition("=") for pair in point.source.rpartition(":")[2].split(",") if "=" in pair]
+    row = {
+        "source": point.source,
+        "gpu": point.gpu.name if isinstance(point.gpu, Gpu) else point.gpu,
+        "scheduler": point.scheduler,
+        "mshr": point.mshr,
+        "parameters": [{"key": key, "value": value} for key, _, value in pairs],
+        "settings": [{"key": key, "value": str(value)} for key, value in point.settings.items()],
+    }
+    return pa.Table.from_pylist([row], SCHEMA)
+
+
+def csv_text(frame: pl.DataFrame) -> str:
+    """CSV in which no text can be taken for a spreadsheet's formula."""
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(r"^[+-][\d,.]+(e[+-]?\d+)?%?$")
+    return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep()).write_csv()
+
+
+def check_format(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in _FORMATS:
+        raise InputError(f"{path}: name the output {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}")
+    return suffix
+
+
+def write_frame(frame: pl.DataFrame, path: PathLike) -> None:
+    suffix = check_format(path)
+    with atomic_output(path) as scratch:
+        if suffix == ".csv":
+            scratch.write_bytes(csv_text(frame).encode())
+        elif suffix == ".parquet":
+            frame.write_parquet(scratch)
+        else:
+            frame.write_ipc(scratch, compression="zstd")
