@@ -18,6 +18,8 @@ _HOMES = {
     "load_gpu": "gpus",
     "read_results": "results",
     "replay": "simulate",
+    "capture": "sources.capture.run",
+    "measure": "measurements.measure",
     "table_cases": "analysis.diff",
     "write_measurements": "measurements",
     "describe": "analysis.describe",

@@ -12,8 +12,14 @@ from tracekit.cli._output import progress_bar
 @click.option(
     "-o", "--output", required=True, type=click.Path(path_type=Path), help="The trace file to write."
 )
+@click.option(
+    "--sass",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A `cuobjdump -sass` listing, or a folder of *.sass: restores operands, predicates and control bits.",
+)
 @header_options
-def command(source: Path, output: Path, **header: Any) -> None:
+def command(source: Path, output: Path, sass: tuple[Path, ...], **header: Any) -> None:
     """Convert Accel-Sim or NVBit mem_trace text to a trace file.
 
     SOURCE is a folder, a kernelslist or one kernel file: grouped or raw, plain or xz.
@@ -21,10 +27,11 @@ def command(source: Path, output: Path, **header: Any) -> None:
     \b
     Examples:
       tracekit import traces/h100/reduce -o reduce.arrow
+      tracekit import traces/ --sass app.sass -o app.arrow
       tracekit import kernel-1.traceg --registers 32 --architecture 90 -o app.arrow
     """
     from tracekit.sources.open import import_trace
 
     with progress_bar() as progress:
-        kernels = len(import_trace(source, output, progress=progress, **header))
+        kernels = len(import_trace(source, output, sass=sass, progress=progress, **header))
     click.echo(f"wrote {output}: {kernels:,} kernel{'s' * (kernels != 1)}, {output.stat().st_size:,} bytes")

@@ -1,6 +1,6 @@
 """Measures a program's kernels with Nsight Compute."""
 
-import sys
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +10,8 @@ import polars as pl
 from tracekit.errors import InputError, unknown, warn
 from tracekit.files import PathLike
 from tracekit.measurements.read import read_measurements
-from tracekit.selection import Selection
 from tracekit.toolkit import cards, check_command, profile
+from tracekit.trace.selection import launch_ranges, selector
 
 _STALLS = "barrier lg_throttle long_scoreboard math_pipe_throttle mio_throttle no_instruction not_selected"
 COUNTERS = (
@@ -48,15 +48,18 @@ _CACHES = {
 }
 
 
-def _selecting(selection: Selection, by_range: bool) -> list[str]:
-    """Nsight Compute numbers only the launches that match a name, so a range goes to it alone."""
-    if by_range:
-        numbers = selection.numbers
-        count = ["--launch-count", str(len(numbers))] if numbers.stop < sys.maxsize else []
-        return ["--launch-skip", str(numbers.start - 1), *count]
-    pattern = selection.pattern.pattern
-    base = "mangled" if pattern.lstrip("^").startswith("_Z") else "demangled"
-    return ["--kernel-name-base", base, "--kernel-name", f"regex:{pattern}"] if pattern else []
+def _narrowing(kernel: str | None, launches: str | None) -> tuple[list[str], int]:
+    """Options that spare Nsight Compute most launches that are not wanted, and how many it skips.
+
+    It numbers only the launches that match a name, so a name goes to it only when no numbers are asked for.
+    """
+    if launches is None:
+        is_plain = kernel is not None and re.fullmatch(r"\w+(\|\w+)*", kernel)
+        return ["--kernel-name-base", "mangled", "--kernel-name", f"regex:{kernel}"] if is_plain else [], 0
+    firsts, lasts = zip(*launch_ranges(launches), strict=True)
+    skipped = max(min(firsts) - 1, 0)
+    count = ["--launch-count", str(max(int(max(lasts)) - skipped, 1))] if max(lasts) < 2**31 else []
+    return ["--launch-skip", str(skipped), *count], skipped
 
 
 def measure(
@@ -64,37 +67,38 @@ def measure(
     *,
     repeats: int = 3,
     kernel: str | None = None,
-    launches: str | int | None = None,
+    launches: str | None = None,
     caches: str = "cold",
 ) -> pl.DataFrame:
     """Run `command` under Nsight Compute `repeats` times; the frame is like `read_measurements`'s.
 
     `kernel` and `launches` select as for `capture`. No setting of the card is changed.
     """
-    words, selection = check_command(command), Selection(kernel, launches)
+    words, wanted = check_command(command), selector(kernel, launches)
+    narrowing, skipped = _narrowing(kernel, launches)
     if repeats < 1:
         raise InputError(f"repeats is {repeats}; it must be at least 1")
     if caches not in _CACHES:
         raise unknown("cache mode", caches, _CACHES)
     driver = cards()[0].driver
     options = ["--csv", "--print-units", "base", "--print-kernel-base", "mangled", *_CACHES[caches]]
-    options += ["--metrics", ",".join(COUNTERS), *_selecting(selection, launches is not None)]
+    options += ["--metrics", ",".join(COUNTERS), *narrowing]
     nothing = InputError(f"{words[0]} launched no {'selected ' if kernel or launches else ''}kernel")
     with tempfile.TemporaryDirectory(prefix="tracekit-") as folder:
         logs = [Path(folder, f"run-{repeat + 1}.csv") for repeat in range(repeats)]
         for log in logs:
             if '"Kernel Name"' not in profile(words, options, log, quiet=False):
                 raise nothing
-        frame = read_measurements(logs)
-    if launches is not None:
-        frame = frame.filter(pl.col("name").is_in(list(filter(selection.has_name, frame["name"].unique()))))
-        if frame.is_empty():
-            raise nothing
+        frame = read_measurements(logs).with_columns(pl.col("launch") + skipped)
+    profiled = frame.select("name", "launch").unique()
+    chosen = profiled.filter([wanted(name, launch + 1) for name, launch in profiled.iter_rows()])
+    frame = frame.join(chosen, ["name", "launch"], how="semi", maintain_order="left")
+    if frame.is_empty():
+        raise nothing
     sequences = frame.group_by("repeat").agg(pl.struct("launch", "name", "grid", "block").hash().sum())
     if sequences["launch"].n_unique() > 1:
         warn("the program launched different kernels from one repeat to the next")
     return frame.with_columns(
-        pl.col("launch") + selection.numbers.start - 1,
         source=pl.lit(Path(words[0]).name),
         line=pl.lit(None, pl.Int64),
         driver=pl.lit(driver),

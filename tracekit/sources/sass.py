@@ -45,7 +45,7 @@ class _Line:
 
 
 def _control(bits: int) -> Control:
-    """The layout is in Jia et al., "Dissecting the NVIDIA Volta GPU Architecture via Microbenchmarking"."""
+    """From the lowest bit: stall (4), stay on this warp (1), two barriers (3 each), waits (6), reuse (4)."""
     write, read = (-1 if barrier == 7 else barrier for barrier in (bits >> 5 & 7, bits >> 8 & 7))
     return Control(bits & 15, not bits >> 4 & 1, write, read, bits >> 11 & 63, bits >> 17 & 15)
 
@@ -114,8 +114,9 @@ def read_listing(path: PathLike) -> list[Function]:
 def _agrees(traced: Instruction, listed: Instruction | None) -> bool:
     if listed is None or listed.opcode != traced.opcode:
         return False
+    # Sources are no test: the tracer names R0 for an address that has only a uniform register.
     names = {register.name for register in listed.destinations + listed.sources} | ZERO_REGISTERS
-    return all(register.name in names for register in traced.destinations + traced.sources)
+    return all(register.name in names for register in traced.destinations)
 
 
 def _restored(traced: Instruction, listed: Instruction) -> Instruction:

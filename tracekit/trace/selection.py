@@ -1,6 +1,7 @@
 """Chooses kernels by name and by launch number."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from tracekit.errors import InputError
@@ -10,7 +11,7 @@ from tracekit.trace.kernel import Kernel, Trace
 _RANGE = re.compile(r"(\d*)\s*([-:]?)\s*(\d*)")
 
 
-def _ranges(launches: str) -> list[tuple[int, float]]:
+def launch_ranges(launches: str) -> list[tuple[int, float]]:
     ranges = []
     for part in launches.split(","):
         found = _RANGE.fullmatch(part.strip())
@@ -33,15 +34,21 @@ def _name_matches(name: str, pattern: str) -> bool:
         return False
 
 
+def selector(pattern: str | None, launches: str | None) -> Callable[[str, int], bool]:
+    """A test of a launch's name and number.
+
+    `pattern` is part of a name, a wildcard or a regular expression. `launches` is like `1,4-6,10-`.
+    """
+    ranges = launch_ranges(launches) if launches is not None else [(0, float("inf"))]
+    return lambda name, number: (
+        any(first <= number <= last for first, last in ranges)
+        and (pattern is None or _name_matches(name, pattern))
+    )
+
+
 def select_kernels(trace: Trace, pattern: str | None, launches: str | None) -> list[Kernel]:
-    """`pattern` is part of a name, a wildcard or a regular expression. `launches` is like `1,4-6,10-`."""
-    ranges = _ranges(launches) if launches is not None else [(0, float("inf"))]
-    chosen = [
-        kernel
-        for kernel in trace
-        if any(first <= kernel.launch.number <= last for first, last in ranges)
-        and (pattern is None or _name_matches(kernel.launch.name, pattern))
-    ]
+    wanted = selector(pattern, launches)
+    chosen = [kernel for kernel in trace if wanted(kernel.launch.name, kernel.launch.number)]
     if not chosen:
         held = [f"{kernel.launch.number} {short_name(kernel.launch.name)}" for kernel in trace]
         listed = "; ".join(held[:8]) + ("; …" if len(held) > 8 else "")

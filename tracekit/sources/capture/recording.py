@@ -1,7 +1,7 @@
 """Runs a program with the injected library, and reads what that wrote.
 
 A recording is a folder. For launch N it holds the library's N.launch, N.events and N.patterns, a listing
-named in N.launch, and N.counts.csv once the counting run is done. Nothing after that needs a GPU.
+named in N.launch, and N.counts once the counting run is done. Nothing after that needs a GPU.
 """
 
 import hashlib
@@ -74,9 +74,10 @@ def launches_in(folder: Path) -> list[RecordedLaunch]:
 
 def record(
     command: Sequence[str], folder: Path, injection: Injection, wanted: Callable[[str, int], bool], buffer_mib: int
-) -> tuple[int, list[str]]:
-    """The program's exit status, and the names of all its launches, selected or not."""
+) -> tuple[int, list[str], int]:
+    """The program's exit status, the names of all its launches, and how many processes made them."""
     names: list[str] = []
+    processes = set()
     lock = threading.Lock()
 
     class Numbering(socketserver.StreamRequestHandler):
@@ -87,6 +88,7 @@ def record(
                 name = line.decode(errors="replace").strip()
                 with lock:
                     names.append(name)
+                    processes.add(self)
                     number = len(names)
                 self.wfile.write(struct.pack("q", number if wanted(name, number) else 0))
 
@@ -101,7 +103,7 @@ def record(
             server.daemon_threads = True
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             try:
-                return subprocess.run(command, env=environment).returncode, names
+                return subprocess.run(command, env=environment).returncode, names, len(processes)
             finally:
                 server.shutdown()
     except OSError as error:
