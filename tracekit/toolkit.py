@@ -58,7 +58,9 @@ def run_tool(name: str, *arguments: PathLike) -> str:
 
 def cards() -> list[Card]:
     """The machine's GPUs; an error if it has none."""
-    table = run_tool("nvidia-smi", "--query-gpu=name,compute_cap,driver_version,uuid", "--format=csv,noheader")
+    table = run_tool(
+        "nvidia-smi", "--query-gpu=name,compute_cap,driver_version,uuid", "--format=csv,noheader"
+    )
     rows = [row for row in csv.reader(table.splitlines(), skipinitialspace=True) if len(row) == 4]
     if not rows:
         raise InputError("no NVIDIA GPU was found: nvidia-smi lists none")
@@ -76,7 +78,11 @@ def check_command(command: Sequence[PathLike]) -> list[str]:
 
 
 def describe_exit(status: int) -> str:
-    return f"was stopped by a signal ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+    return (
+        f"was stopped by a signal ({signal.strsignal(-status)})"
+        if status < 0
+        else f"exited with status {status}"
+    )
 
 
 def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, quiet: bool) -> str:
@@ -87,7 +93,11 @@ def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, q
     text = log.read_text(errors="replace") if log.exists() else ""
     if "ERR_NVGPUCTRPERM" in text:
         raise InputError(_NO_PERMISSION)
-    errors = [line.removeprefix("==ERROR==").strip() for line in text.splitlines() if line.startswith("==ERROR==")]
+    errors = [
+        line.removeprefix("==ERROR==").strip() for line in text.splitlines() if line.startswith("==ERROR==")
+    ]
     if errors or done.returncode:
-        raise InputError(f"Nsight Compute failed: {' '.join(errors[:3]) or 'it ' + describe_exit(done.returncode)}")
+        raise InputError(
+            f"Nsight Compute failed: {' '.join(errors[:3]) or 'it ' + describe_exit(done.returncode)}"
+        )
     return text

@@ -12,6 +12,10 @@ SETTINGS = {"allow_interspersed_args": False}
 
 
 def program_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    output = click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The file to write.")
-    program = click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+    output = click.option(
+        "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The file to write."
+    )
+    program = click.argument(
+        "program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED
+    )
     return program(output(selection_options(function)))

@@ -13,7 +13,12 @@ from tracekit.cli._program import SETTINGS, program_options
 )
 @click.option("--buffer-mib", default=4096, show_default=True, help="GPU memory for one kernel's records.")
 def command(
-    program: tuple[str, ...], output: str, kernel: str | None, launches: str | None, counts: bool, buffer_mib: int
+    program: tuple[str, ...],
+    output: str,
+    kernel: str | None,
+    launches: str | None,
+    counts: bool,
+    buffer_mib: int,
 ) -> None:
     """Trace a program's kernels on a real GPU. The program needs no rebuild, and runs twice.
 

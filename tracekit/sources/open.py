@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tracekit.errors import InputError
@@ -12,6 +12,7 @@ from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.accelsim.listing import find_kernel_files
 from tracekit.sources.accelsim.read import import_accelsim
 from tracekit.sources.mem_trace import import_mem_trace
+from tracekit.sources.sass import Listings
 from tracekit.sources.text import LineError, text_blocks
 from tracekit.trace.file import read_trace, trace_writer, write_trace
 from tracekit.trace.kernel import Kernel, Trace
@@ -42,6 +43,13 @@ def _is_stored(path: Path) -> bool:
     return not path.is_dir() and arrow_kind(path) is not None
 
 
+def _check_source_kept(origin: Path, path: PathLike) -> None:
+    if Path(path).exists() and not _is_stored(origin):
+        entries = find_kernel_files(origin, is_list=not origin.is_dir() and text_format(origin) == "list")
+        if any(os.path.samefile(path, each) for each in (origin, *(entry.path for entry in entries))):
+            raise InputError(f"{path}: the output would replace the source")
+
+
 def import_trace(
     source: PathLike,
     path: PathLike,
@@ -50,23 +58,30 @@ def import_trace(
     shared_bytes: int | None = None,
     architecture: int | None = None,
     partial: bool = False,
+    sass: PathLike | Sequence[PathLike] = (),
     progress: Progress | None = None,
 ) -> Trace:
     """Convert an Accel-Sim folder, list or kernel file, or NVBit `mem_trace` output, to a trace file.
 
     `registers`, `shared_bytes` and `architecture` replace the values in every kernel's header. `partial`
     accepts a kernel whose last blocks or instructions are missing. `progress` gets a label and a fraction.
+    `sass` names `cuobjdump -sass` listings, which restore operands, predicates and control bits.
     """
     origin, overrides = Path(source), Overrides(registers, shared_bytes, architecture)
+    if sass:
+        listings = Listings(sass)
+        if Path(path).exists() and any(map(Path(path).samefile, listings.files)):
+            raise InputError(f"{path}: the output would replace a listing")
+        trace = open_trace(origin, **overrides._asdict(), partial=partial, progress=progress)
+        _check_source_kept(origin, path)
+        write_trace(listings.added_to(trace), path)
+        return read_trace(path)
     if _is_stored(origin):
         write_trace(open_trace(origin, **overrides._asdict()), path)
         return read_trace(path)
     form = None if origin.is_dir() else text_format(origin)
     entries = find_kernel_files(origin, is_list=form == "list")
-    if Path(path).exists() and any(
-        os.path.samefile(path, each) for each in (origin, *(e.path for e in entries))
-    ):
-        raise InputError(f"{path}: the output would replace the source")
+    _check_source_kept(origin, path)
     progress = progress or (lambda label, done: None)
     with trace_writer(path) as writer:
         if form == "mem_trace":

@@ -63,7 +63,9 @@ def _finished(function: Function, lines: list[_Line], labels: dict[str, int], pa
         elif mnemonic(instruction.opcode) in _JUMPS and instruction.immediate is not None:
             function.targets[line.pc] = (instruction.immediate,)
         file, number = line.source
-        function.instructions.append(instruction._replace(pc=line.pc, file=file, line=number, control=line.control))
+        function.instructions.append(
+            instruction._replace(pc=line.pc, file=file, line=number, control=line.control)
+        )
     return function
 
 
@@ -107,7 +109,9 @@ def read_listing(path: PathLike) -> list[Function]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if not functions:
-        raise InputError(f"{path}: holds no SASS function; save the output of `cuobjdump -sass` as UTF-8 text")
+        raise InputError(
+            f"{path}: holds no SASS function; save the output of `cuobjdump -sass` as UTF-8 text"
+        )
     return functions
 
 
@@ -143,26 +147,35 @@ def _with_listing(kernel: Kernel, candidates: list[Function], where: str) -> Ker
         )
     if strangers:
         warn(f"{name}: {len(strangers)} instructions of the functions that it calls stay as they were traced")
-    program = tuple(traced if traced in strangers else _restored(traced, at[traced.pc]) for traced in kernel.program)
+    program = tuple(
+        traced if traced in strangers else _restored(traced, at[traced.pc]) for traced in kernel.program
+    )
     return replace(kernel, program=program)
 
 
-def add_listings(trace: Trace, listings: PathLike | Iterable[PathLike]) -> Trace:
-    """`trace` with the operands, predicates and control bits of listings: files, or folders of *.sass."""
-    given = [Path(path) for path in ([listings] if isinstance(listings, str | os.PathLike) else listings)]
-    where = ", ".join(map(str, given))
-    by_name: dict[str, list[Function]] = {}
-    for path in given:
-        for file in sorted(path.glob("*.sass")) if path.is_dir() else [path]:
+class Listings:
+    """The functions of listing files, or of the *.sass files in folders."""
+
+    def __init__(self, paths: PathLike | Iterable[PathLike]) -> None:
+        given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        self.files = [
+            file for path in given for file in (sorted(path.glob("*.sass")) if path.is_dir() else [path])
+        ]
+        self._where = ", ".join(map(str, given))
+        self._by_name: dict[str, list[Function]] = {}
+        for file in self.files:
             for function in read_listing(file):
-                by_name.setdefault(demangle(function.name), []).append(function)
-    names = [demangle(kernel.launch.name) for kernel in trace]
-    missing = ", ".join(sorted({short_name(name) for name in names if name not in by_name}))
-    if not by_name.keys() & names:
-        raise InputError(f"{where}: lists none of the trace's kernels ({missing[:300]})")
-    if missing:
-        warn(f"{where} does not list {missing}; the trace is unchanged there")
-    return [
-        _with_listing(kernel, by_name[name], where) if name in by_name else kernel
-        for kernel, name in zip(trace, names, strict=True)
-    ]
+                self._by_name.setdefault(demangle(function.name), []).append(function)
+
+    def added_to(self, trace: Trace) -> Trace:
+        """`trace` with operands, predicates and control bits."""
+        names = [demangle(kernel.launch.name) for kernel in trace]
+        missing = ", ".join(sorted({short_name(name) for name in names if name not in self._by_name}))
+        if not self._by_name.keys() & names:
+            raise InputError(f"{self._where}: lists none of the trace's kernels ({missing[:300]})")
+        if missing:
+            warn(f"{self._where} does not list {missing}; the trace is unchanged there")
+        return [
+            _with_listing(kernel, self._by_name[name], self._where) if name in self._by_name else kernel
+            for kernel, name in zip(trace, names, strict=True)
+        ]

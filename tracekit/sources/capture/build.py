@@ -52,7 +52,9 @@ def build(architectures: Iterable[int]) -> Injection:
     device = [*common, str(_SOURCES / "patches.cu"), "--fatbin", "--compile-as-tools-patch"]
     device += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in wanted]
 
-    sources = [path.read_text() for path in sorted(_SOURCES.iterdir()) if path.suffix in (".h", ".cu", ".cpp")]
+    sources = [
+        path.read_text() for path in sorted(_SOURCES.iterdir()) if path.suffix in (".h", ".cu", ".cpp")
+    ]
     key = hashlib.sha256(repr((version, host, device, sources)).encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracekit", f"capture-{key}")
     injection = Injection(cache / "libtracekit-inject.so", cache / "patches.fatbin")

@@ -63,10 +63,17 @@ def store_counts(log: str, expected: Sequence[tuple[str, RecordedLaunch | None]]
             _save(launch, profiled)
 
 
-def count(command: Sequence[str], launches: Sequence[RecordedLaunch], names: Sequence[str], processes: int) -> bool:
+def count(
+    command: Sequence[str], launches: Sequence[RecordedLaunch], names: Sequence[str], processes: int
+) -> bool:
     """Run `command` again to count `launches`; `names` are all that it launched. False if nothing was counted."""
     options = ["--csv", "--print-units", "base", "--print-kernel-base", "mangled", "--cache-control", "none"]
-    options += ["--print-metric-instances", "details", "--metrics", ",".join((*_PER_INSTRUCTION, _STARTS, _CARVE_OUT))]
+    options += [
+        "--print-metric-instances",
+        "details",
+        "--metrics",
+        ",".join((*_PER_INSTRUCTION, _STARTS, _CARVE_OUT)),
+    ]
     by_number = {launch.number: launch for launch in launches}
     expected = [(name, by_number.get(number)) for number, name in enumerate(names, 1)]
     wanted = {launch.name for launch in launches}

@@ -55,4 +55,6 @@ class Cubin:
 
     def listing(self, function: str) -> str:
         only = f"--cuda-function-index={self._symbol(function)}"
-        return run_tool("nvdisasm", "--print-code", "--print-instruction-encoding", "--print-line-info", only, self.path)
+        return run_tool(
+            "nvdisasm", "--print-code", "--print-instruction-encoding", "--print-line-info", only, self.path
+        )

@@ -31,7 +31,13 @@ class Expansion:
         patterns: NDArray[np.int64],
     ) -> None:
         """`runs` counts each instruction's executions; `kept` is the row of `raw` for each of `events`."""
-        self._cohorts, self._starts, self._raw, self._kept, self._patterns = cohorts, events.starts, raw, kept, patterns
+        self._cohorts, self._starts, self._raw, self._kept, self._patterns = (
+            cohorts,
+            events.starts,
+            raw,
+            kept,
+            patterns,
+        )
         self._kinds = (raw["kind_and_ticks"][kept] & 0xFF).astype(np.uint8)
         size = len(flow.program)
         self.addresses = np.zeros(size, np.uint16)
@@ -48,7 +54,9 @@ class Expansion:
         for node in np.flatnonzero(runs).tolist():
             instruction = flow.program[node]._replace(addresses=int(self.addresses[node]))
             kinds = [kind for kind in _SPACES if accessed[node, kind]]
-            space = instruction.space or (_SPACES[(kinds or [recording.GLOBAL])[0]] if instruction.width else "")
+            space = instruction.space or (
+                _SPACES[(kinds or [recording.GLOBAL])[0]] if instruction.width else ""
+            )
             self._indices[node] = len(program)
             program.append(instruction._replace(space=space))
             extras += [(node, kind, instruction._replace(space=_SPACES[kind])) for kind in kinds[1:]]
@@ -75,7 +83,9 @@ class Expansion:
     def batches(self) -> Iterator[Executions]:
         stretches = np.concatenate([cohort.stretches for cohort in self._cohorts])
         sizes = np.array([len(cohort.stretches) for cohort in self._cohorts])
-        rows = np.add.reduceat(stretches["last"] - stretches["first"] + 1, firsts := sizes.cumsum() - sizes, dtype=np.int64)
+        rows = np.add.reduceat(
+            stretches["last"] - stretches["first"] + 1, firsts := sizes.cumsum() - sizes, dtype=np.int64
+        )
         cohort_of = np.zeros(len(self._starts) - 1, np.int64)
         for index, cohort in enumerate(self._cohorts):
             cohort_of[cohort.warps] = index
@@ -106,7 +116,10 @@ class Expansion:
         for operand in range(2):
             has = addresses[at] > operand
             found = self._raw[self._kept[events[has]] + operand]
-            bases[firsts[at[has]] + operand], patterns[firsts[at[has]] + operand] = found["base"], found["pattern"]
+            bases[firsts[at[has]] + operand], patterns[firsts[at[has]] + operand] = (
+                found["base"],
+                found["pattern"],
+            )
         lanes = self._patterns[patterns] + bases[:, None]
 
         # A lane that only fills with zeros has a null source. It borrows a neighbour's, to add no traffic.

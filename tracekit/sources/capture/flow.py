@@ -85,7 +85,9 @@ class Flow:
         is_last = node + 1 == len(self.program) or node + 1 in self.entries
         onward = [] if is_last else [node + 1]
         if role == Role.BRANCH:
-            tests = instruction.guard or (instruction.opcode.startswith("BRA") and "," in (instruction.operands or ""))
+            tests = instruction.guard or (
+                instruction.opcode.startswith("BRA") and "," in (instruction.operands or "")
+            )
             return list(dict.fromkeys((onward if tests else []) + self.targets.get(node, [])))
         return [] if role in (Role.RETURN, Role.EXIT) and not instruction.guard else onward
 
@@ -124,7 +126,9 @@ class Flow:
                     self.stays[node] = inside[0], head
 
     def _cost(self, node: int, successor: int) -> int:
-        return 1 + ROUND * ((node, successor) in self.back_edges) + UNLIKELY * ((node, successor) in self.unused)
+        return (
+            1 + ROUND * ((node, successor) in self.back_edges) + UNLIKELY * ((node, successor) in self.unused)
+        )
 
     def distances(self, event: int) -> dict[int, int]:
         """How far `event` is from each instruction that can reach it without raising another event."""
@@ -144,14 +148,18 @@ class Flow:
 
     def entry_before(self, event: int) -> int:
         """The start of the function in which `event` is the first."""
-        starts = (node for node in self.distances(event) if node in self.entries or not self.predecessors[node])
+        starts = (
+            node for node in self.distances(event) if node in self.entries or not self.predecessors[node]
+        )
         return next(starts, event)
 
     def ways(self, branch: int, event: int) -> tuple[int, ...]:
         """The successors of `branch` by which a lane may have gone to `event`, nearest first."""
         distances = self.distances(event)
         ranked = sorted(
-            (distances[way] + self._cost(branch, way), way) for way in self.successors[branch] if way in distances
+            (distances[way] + self._cost(branch, way), way)
+            for way in self.successors[branch]
+            if way in distances
         )
         # A lane that could raise its event now or a trip later is taken to raise it now. Only the
         # branches that leave a loop decide how many trips there are.

@@ -45,7 +45,9 @@ def _edge_counts(flow: Flow, counts: Counts) -> dict[tuple[int, int], int]:
         if len(edges) > known:
             continue
         # Branches that share both their ends are told apart by how many lanes pass their guards.
-        node = next((n for n, out in enumerate(flow.successors) if len(out) == 2 and (n, out[1]) not in edges), None)
+        node = next(
+            (n for n, out in enumerate(flow.successors) if len(out) == 2 and (n, out[1]) not in edges), None
+        )
         if node is None:
             return edges
         whole = (warps[node] - splits[node]) * passing[node] / max(active[node], 1)
@@ -70,7 +72,9 @@ class Shortest(NamedTuple):
 
     is_guess: bool
 
-    def choose(self, branch: int, ways: tuple[int, ...], lanes: int, trips: int) -> tuple[dict[int, int], bool]:
+    def choose(
+        self, branch: int, ways: tuple[int, ...], lanes: int, trips: int
+    ) -> tuple[dict[int, int], bool]:
         return {ways[0]: lanes}, self.is_guess
 
     def divide(self, branch: int, parts: dict[int, int], lanes: int) -> None:
@@ -114,10 +118,14 @@ class Quotas:
             mean = (self.outcomes[branch, stay] + self.outcomes[branch, SPLIT]) / max(self._visits[loop], 1)
             # A whole mean is rarely chance: every warp then made that many trips.
             is_uniform = mean.is_integer() and not self.outcomes[branch, SPLIT]
-            self._planned[branch] = int(mean) if is_uniform else self._rounded("trips", branch, mean * self.pace)
+            self._planned[branch] = (
+                int(mean) if is_uniform else self._rounded("trips", branch, mean * self.pace)
+            )
         return trips < self._planned[branch] or self.left[branch, out] <= 0
 
-    def choose(self, branch: int, ways: tuple[int, ...], lanes: int, trips: int) -> tuple[dict[int, int], bool]:
+    def choose(
+        self, branch: int, ways: tuple[int, ...], lanes: int, trips: int
+    ) -> tuple[dict[int, int], bool]:
         near, far = ways[0], max(ways[1:], key=lambda way: self.left[branch, way])
         if branch in self.flow.stays:
             far = self.flow.stays[branch][0]

@@ -61,7 +61,9 @@ def _counts(listed: list[list[list[int]]], functions: list[Function], lanes: NDA
                     table[pc // _INSTRUCTION_BYTES] = values
             candidates.append(table)
         seen = lanes[first : first + size]
-        tables.append(min(candidates, key=lambda table: np.abs(Counts(*table.T).passing - seen)[seen > 0].sum()))
+        tables.append(
+            min(candidates, key=lambda table: np.abs(Counts(*table.T).passing - seen)[seen > 0].sum())
+        )
         first += size
     return Counts(*np.concatenate(tables).T)
 
@@ -90,7 +92,9 @@ def _launch(recorded: RecordedLaunch, functions: list[Function], dynamic_shared:
         stream=recorded.integer("stream"),
         context=recorded.integer("context"),
         functions=tuple(function.name for function in functions) if len(functions) > 1 else (),
-        copies=tuple(Copy(cast(Any, direction), int(address), int(size)) for direction, address, size in copies),
+        copies=tuple(
+            Copy(cast(Any, direction), int(address), int(size)) for direction, address, size in copies
+        ),
     )
 
 
@@ -115,7 +119,9 @@ def rebuild(recorded: RecordedLaunch, *, counted: bool, notes: dict[str, str]) -
     raw = recorded.events()
     kinds, nodes = raw["kind_and_ticks"] & 0xFF, _nodes(recorded, functions, raw["pc"])
     # A call into code that has no listing is passed over. The target of a relative call is not reported.
-    is_absolute = np.array([i.opcode.startswith("CALL.ABS") for function in functions for i in function.instructions])
+    is_absolute = np.array(
+        [i.opcode.startswith("CALL.ABS") for function in functions for i in function.instructions]
+    )
     calls = np.flatnonzero((kinds == recording.CALL) & is_absolute[nodes])
     nodes[calls[_nodes(recorded, functions, raw["base"][calls]) < 0]] = -1
     kept = np.flatnonzero((nodes >= 0) & (kinds != recording.ENTER) & (kinds != recording.COPY_TARGET))
@@ -135,10 +141,16 @@ def rebuild(recorded: RecordedLaunch, *, counted: bool, notes: dict[str, str]) -
         counts, carve_out = _counts(profiled["functions"], functions, lanes), profiled["carve_out"]
         if difference := _difference(flow, counts, lanes):
             counts = counts if difference < _UNRELATED else None
-            outcome = "its counts are approximate" if counts else "unobserved paths are taken to be the shortest"
-            caveats.append(f"behaved differently on the counting run ({difference:.2%} of its events), so {outcome}")
+            outcome = (
+                "its counts are approximate" if counts else "unobserved paths are taken to be the shortest"
+            )
+            caveats.append(
+                f"behaved differently on the counting run ({difference:.2%} of its events), so {outcome}"
+            )
     elif counted:
-        caveats.append("was not launched alike on the counting run, so unobserved paths are taken to be the shortest")
+        caveats.append(
+            "was not launched alike on the counting run, so unobserved paths are taken to be the shortest"
+        )
 
     cohorts = settle(flow, events, counts)
     runs = executions(cohorts, size)
@@ -158,4 +170,6 @@ def rebuild(recorded: RecordedLaunch, *, counted: bool, notes: dict[str, str]) -
     if caveats:
         notes["caveats"] = "; ".join(caveats)
     launch = replace(launch, carve_out_bytes=carve_out, notes=notes)
-    return Rebuilt(Kernel(launch, expansion.program, lambda: pack(expansion.batches(), launch.warps_per_block)), caveats)
+    return Rebuilt(
+        Kernel(launch, expansion.program, lambda: pack(expansion.batches(), launch.warps_per_block)), caveats
+    )

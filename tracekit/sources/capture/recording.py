@@ -27,7 +27,14 @@ from tracekit.trace.chunk import WARP_SIZE
 # Keep in step with arena.h and events.h.
 ENTER, PASS, CALL, GLOBAL, SHARED, LOCAL, COPY_TARGET, BARRIER, EXIT = range(9)
 EVENT = np.dtype(
-    [("pc", "u8"), ("base", "i8"), ("warp", "u4"), ("mask", "u4"), ("pattern", "u4"), ("kind_and_ticks", "u4")]
+    [
+        ("pc", "u8"),
+        ("base", "i8"),
+        ("warp", "u4"),
+        ("mask", "u4"),
+        ("pattern", "u4"),
+        ("kind_and_ticks", "u4"),
+    ]
 )
 
 
@@ -73,7 +80,11 @@ def launches_in(folder: Path) -> list[RecordedLaunch]:
 
 
 def record(
-    command: Sequence[str], folder: Path, injection: Injection, wanted: Callable[[str, int], bool], buffer_mib: int
+    command: Sequence[str],
+    folder: Path,
+    injection: Injection,
+    wanted: Callable[[str, int], bool],
+    buffer_mib: int,
 ) -> tuple[int, list[str], int]:
     """The program's exit status, the names of all its launches, and how many processes made them."""
     names: list[str] = []

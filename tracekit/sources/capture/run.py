@@ -112,7 +112,9 @@ def capture(
         kernels = kernels_of(recorded, counted=counted, notes=notes, progress=progress or (lambda *_: None))
         if (first := next(kernels, None)) is None:
             chosen = f"none of the {len(names)} launches of {words[0]} was selected" if names else None
-            raise InputError("; ".join(_problems(words[0], status, recorded)) or chosen or f"{words[0]} launched no kernel")
+            raise InputError(
+                "; ".join(_problems(words[0], status, recorded)) or chosen or f"{words[0]} launched no kernel"
+            )
         write_trace(chain([first], kernels), scratch)
         problems = _problems(words[0], status, recorded)
     trace = read_trace(path)

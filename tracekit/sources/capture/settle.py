@@ -12,7 +12,9 @@ from tracekit.sources.capture.flow import Flow
 from tracekit.sources.capture.quotas import Counts, Quotas, Shortest, outcome_counts
 from tracekit.sources.capture.walk import SPLIT, Path, walker
 
-STRETCH = np.dtype([("first", "i4"), ("last", "i4"), ("active", "u4"), ("mask", "u4"), ("event", "i4"), ("inferred", "?")])
+STRETCH = np.dtype(
+    [("first", "i4"), ("last", "i4"), ("active", "u4"), ("mask", "u4"), ("event", "i4"), ("inferred", "?")]
+)
 _PASSES = 3
 _GOOD_ENOUGH = 0.001
 _MAX_COHORTS, _MIN_COHORTS, _BRANCH_BUDGET = 1024, 16, 500_000
@@ -54,7 +56,9 @@ def _alike(events: Events) -> Iterator[NDArray[np.int64]]:
     """Sets of warps that raised the same events."""
     keys = events.nodes << 32 | events.masks
     groups: dict[bytes, list[int]] = {}
-    for warp, (start, end) in enumerate(zip(events.starts[:-1].tolist(), events.starts[1:].tolist(), strict=True)):
+    for warp, (start, end) in enumerate(
+        zip(events.starts[:-1].tolist(), events.starts[1:].tolist(), strict=True)
+    ):
         groups.setdefault(keys[start:end].tobytes(), []).append(warp)
     return map(np.array, groups.values())
 
@@ -112,9 +116,13 @@ def settle(flow: Flow, events: Events, counts: Counts | None) -> list[Cohort]:
     if not least or not any(is_open):
         return best
     settled = [cohort for cohort, flag in zip(best, is_open, strict=True) if not flag]
-    decisions = sum(times for (_, outcome), times in outcomes.items() if outcome != SPLIT) / (len(events.starts) - 1)
+    decisions = sum(times for (_, outcome), times in outcomes.items() if outcome != SPLIT) / (
+        len(events.starts) - 1
+    )
     most = int(np.clip(_BRANCH_BUDGET / (1 + decisions), _MIN_COHORTS, _MAX_COHORTS))
-    parts = _by_pace([cohort for cohort, flag in zip(best, is_open, strict=True) if flag], events, branches, most)
+    parts = _by_pace(
+        [cohort for cohort, flag in zip(best, is_open, strict=True) if flag], events, branches, most
+    )
 
     # A choice changes which later branches are forced, and so what is left to share out.
     latest, forced = best, None

@@ -20,7 +20,9 @@ Place = tuple[int, Stack]
 
 
 class Chooser(Protocol):
-    def choose(self, branch: int, ways: tuple[int, ...], lanes: int, trips: int) -> tuple[dict[int, int], bool]:
+    def choose(
+        self, branch: int, ways: tuple[int, ...], lanes: int, trips: int
+    ) -> tuple[dict[int, int], bool]:
         """The lanes that go each way, and whether that is a guess. `trips` counts earlier stays in a loop."""
 
     def divide(self, branch: int, parts: dict[int, int], lanes: int) -> dict[int, int] | None:
@@ -107,7 +109,16 @@ class _Walk:
             role, guarded, mask = flow.roles[node], flow.program[node].guard, lanes
             if role == Role.BRANCH:
                 parts, guessed = self._branch(node, stack, lanes, event)
-                emit((first, node, lanes, lanes & ~parts.get(node + 1, 0) if guarded else lanes, NO_EVENT, self.guessing))
+                emit(
+                    (
+                        first,
+                        node,
+                        lanes,
+                        lanes & ~parts.get(node + 1, 0) if guarded else lanes,
+                        NO_EVENT,
+                        self.guessing,
+                    )
+                )
                 self.guessing |= guessed
                 if len(parts) != 1:
                     self.ready += [(way, stack, theirs) for way, theirs in parts.items()]
@@ -182,7 +193,11 @@ class _Walk:
                     self._jump(event, stack, theirs)
         stay, loop = self.flow.stays.get(node, (None, -1))
         trips = self.trips.get(loop)
-        shared = [way for way in min(undecided)[1] if all(way in ways for _, ways, _ in undecided)] if undecided else []
+        shared = (
+            [way for way in min(undecided)[1] if all(way in ways for _, ways, _ in undecided)]
+            if undecided
+            else []
+        )
         free, chosen, guessed = sum(theirs for *_, theirs in undecided), None, False
         if len(shared) > 1 and (not parts or stay is None):
             self.path.open_events.setdefault(min(undecided)[0], set()).add(node)
