@@ -9,6 +9,8 @@ from typing import Any
 _HOMES = {
     "Diff": "analysis.diff",
     "InputError": "errors",
+    "KernelBuilder": "sources.generators.builder",
+    "generate": "sources.generators",
     "ReplayError": "errors",
     "Results": "results",
     "TracekitWarning": "errors",

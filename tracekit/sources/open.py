@@ -8,9 +8,11 @@ from pathlib import Path
 
 from tracekit.errors import InputError
 from tracekit.files import PathLike, arrow_kind
+from tracekit.gpus import Gpu
 from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.accelsim.listing import find_kernel_files
 from tracekit.sources.accelsim.read import import_accelsim
+from tracekit.sources.generators import generate, is_spec
 from tracekit.sources.mem_trace import import_mem_trace
 from tracekit.sources.sass import Listings
 from tracekit.sources.text import LineError, text_blocks
@@ -93,6 +95,7 @@ def import_trace(
 
 def open_trace(
     source: PathLike | Trace | Kernel,
+    gpu: Gpu | PathLike | None = None,
     *,
     registers: int | None = None,
     shared_bytes: int | None = None,
@@ -100,10 +103,16 @@ def open_trace(
     partial: bool = False,
     progress: Progress | None = None,
 ) -> Trace:
-    """The kernels of a trace file, or of anything that `import_trace` takes, with the same options."""
+    """The kernels of a trace file, a generator compiled for `gpu`, or anything that `import_trace` takes."""
     overrides = Overrides(registers, shared_bytes, architecture)
     if not isinstance(source, str | os.PathLike):
         return overrides.applied([source] if isinstance(source, Kernel) else source)
+    if is_spec(source):
+        if gpu is None:
+            raise InputError(
+                f"{source} is a generator, which needs a GPU; `tracekit generate` writes its trace"
+            )
+        return overrides.applied(generate(str(source), gpu))
     if _is_stored(Path(source)):
         return overrides.applied(read_trace(source))
     # The trace keeps its file open, so the file outlives its name.

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from tracekit.cli._options import gpu_option
+
+
+@click.command()
+@click.argument("spec")
+@gpu_option
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The trace to write.")
+def command(spec: str, gpu: str, output: Path) -> None:
+    """Write the trace of a kernel as the card's compiler would have built it.
+
+    SPEC is NAME:KEY=VALUE,… with one of sgemm, sgemm-textbook, symv and loads, or FILE.py:NAME:KEY=VALUE,…
+    for your own generator. `replay` takes a SPEC too, with no file in between.
+
+    \b
+    Examples:
+      tracekit generate sgemm:n=2048,mwg=128,vwm=4 --gpu gtx680 -o sgemm.arrow
+      tracekit generate sgemm-textbook:n=1024,tile=16,variant=shared_coalesced --gpu k20 -o tiled.arrow
+      tracekit generate symv:n=4096,algorithm=reuse,precision=double --gpu c2050 -o symv.arrow
+      tracekit generate loads:warps=11,loads=6 --gpu gtx470 -o loads.arrow
+    """
+    import tracekit
+
+    kernels = tracekit.generate(spec, gpu)
+    tracekit.write_trace(kernels, output)
+    for launch in (kernel.launch for kernel in kernels):
+        click.echo(
+            f"{launch.name}: {launch.blocks:,} x {launch.threads_per_block} threads, "
+            f"{launch.registers} registers a thread, {launch.shared_bytes:,} bytes of shared memory a block"
+        )
+    click.echo(f"wrote {output} ({output.stat().st_size:,} bytes)")

@@ -1,0 +1,73 @@
+"""Generators: functions from a GPU and parameters to the kernels that its compiler would have produced."""
+
+import os
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tracekit.errors import InputError, unknown
+from tracekit.files import PathLike
+from tracekit.gpus import Gpu, load_gpu
+from tracekit.sources.generators.loads import loads
+from tracekit.sources.generators.sgemm import sgemm
+from tracekit.sources.generators.spec import SPEC, arguments_for, as_text, parse_settings
+from tracekit.sources.generators.symv import symv
+from tracekit.sources.generators.textbook import sgemm_textbook
+from tracekit.trace.kernel import Kernel, Trace
+from tracekit.user_code import load_file
+
+GENERATORS: dict[str, Callable[..., Any]] = {
+    "loads": loads,
+    "sgemm": sgemm,
+    "sgemm-textbook": sgemm_textbook,
+    "symv": symv,
+}
+
+
+def is_spec(source: object) -> bool:
+    """Whether `source` names a generator. A file of that name wins."""
+    match = SPEC.fullmatch(source) if isinstance(source, str) and not os.path.exists(source) else None
+    return bool(match and (match["file"] or "=" in match[0] or match["name"].lower() in GENERATORS))
+
+
+def generate(spec: str, gpu: Gpu | PathLike, /, **parameters: object) -> Trace:
+    """The kernels of `name:key=value,…` or `file.py:name:key=value,…`, compiled for `gpu`.
+
+    Keyword arguments add to the keys in `spec`, or replace them.
+    """
+    match = SPEC.fullmatch(spec)
+    if not match:
+        raise InputError(f"{spec!r} is not a generator: write NAME:KEY=VALUE,… or FILE.py:NAME:KEY=VALUE,…")
+    file, name = match["file"], match["name"] if match["file"] else match["name"].lower()
+    generators = _functions_in(file) if file else GENERATORS
+    if name not in generators:
+        raise unknown(f"generator in {file}" if file else "generator", name, generators)
+    card = gpu if isinstance(gpu, Gpu) else load_gpu(gpu)
+    try:
+        arguments = arguments_for(generators[name], parse_settings(match["settings"] or "") | parameters)
+        made = generators[name](card, **arguments)
+    except Exception as error:
+        if not (file or isinstance(error, InputError)):
+            raise
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{f'{file}, line {lines[-1]}' if lines else name}: {cause}") from error
+    kernels = list(made) if isinstance(made, list | tuple) else [made]
+    if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
+        raise InputError(f"{name} must return the result of KernelBuilder.build(), or a list of them")
+    keys = {"generator": name} | {key.lower(): as_text(v) for key, v in arguments.items() if v is not None}
+    return [
+        replace(
+            each, launch=replace(each.launch, number=number, parameters={**keys, **each.launch.parameters})
+        )
+        for number, each in enumerate(kernels, 1)
+    ]
+
+
+def _functions_in(file: str) -> dict[str, Callable[..., Any]]:
+    module = load_file(file)
+    members = vars(module).items()
+    return {name: f for name, f in members if callable(f) and getattr(f, "__module__", "") == module.__name__}

@@ -1,0 +1,93 @@
+"""A kernel between the builder and the finished program: operations on values that have no registers yet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tracekit.sources.generators.index import Index, Loop, Mask
+
+WORD = 4
+WIDEST_ACCESS = 16
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """Consecutive, aligned registers that live and die together."""
+
+    words: int
+
+
+class Value(NamedTuple):
+    """A number that each thread holds in registers."""
+
+    group: Group
+    offset: int
+    words: int
+
+
+def fresh(words: int = 1) -> Value:
+    return Value(Group(words), 0, words)
+
+
+def parts(value: Value, words: int) -> list[Value]:
+    return [Value(value.group, value.offset + at, words) for at in range(0, value.words, words)]
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Row-major memory. `array[column]` or `array[row, column]` names an element."""
+
+    space: Literal["global", "shared", "local"]
+    base: int
+    pitch: int  # elements from one row to the next
+    element_bytes: int
+    argument: int = 0  # where a global array's pointer lies in constant memory
+    read_only: bool = False
+    stepped: bool = False
+
+    def __getitem__(self, key: Index | int | tuple[Index | int, Index | int]) -> Element:
+        row, column = key if isinstance(key, tuple) else (0, key)
+        row, column = Index.of(row), Index.of(column)
+        return Element(self, row, column, (row * self.pitch + column) * self.element_bytes + self.base)
+
+
+class Element(NamedTuple):
+    array: Array
+    row: Index
+    column: Index
+    address: Index
+    copy: int = 0  # tells the copies of an unrolled loop's body apart
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    opcode: str
+    text: str = ""  # operands, with {0}, {1}, … for the result and then the sources
+    result: Value | None = None
+    sources: tuple[Value, ...] = ()
+    element: Element | None = None
+    width: int = 0
+    mask: Mask | None = None
+    sets: str = ""  # the predicate that it writes
+    guard: str = ""
+    early: bool = False  # a load or address arithmetic, which the scheduler may hoist
+    opens: Loop | Mask | None = None  # this and `closes` mark a region, and are not instructions
+    closes: Loop | Mask | None = None
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (self.result, *self.sources) if self.result else self.sources
+
+    @property
+    def is_fence(self) -> bool:
+        """Whether nothing may move across it."""
+        return self.opcode in ("", "BRA", "BAR.SYNC", "CS2R", "EXIT")
+
+
+def sized(mnemonic: str, width: int) -> str:
+    return mnemonic if width == WORD else f"{mnemonic}.{8 * width}"
+
+
+def align(value: int, unit: int) -> int:
+    return -(-value // unit) * unit

@@ -1,0 +1,49 @@
+"""The passes that turn a builder's operations into the SASS that a compiler would emit."""
+
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu
+from tracekit.sources.generators.code import Op, align
+from tracekit.sources.generators.compiler.allocation import allocate
+from tracekit.sources.generators.compiler.listing import listing
+from tracekit.sources.generators.compiler.liveness import live_ranges, pressure
+from tracekit.sources.generators.compiler.lowering import lower
+from tracekit.sources.generators.compiler.merging import merge_shared_loads
+from tracekit.sources.generators.compiler.scheduling import schedule
+from tracekit.sources.generators.compiler.spilling import spill
+from tracekit.trace.chunk import WARP_SIZE
+from tracekit.trace.program import Program
+
+# Registers that the scheduler may spend on hoisting, beyond what the source order needs.
+_HOISTING_REGISTERS = 4
+
+
+def _registers_for(gpu: Gpu, warps: int) -> int:
+    """The most registers that a thread may have while an SM holds this many warps."""
+    share = gpu.sm.registers // align(warps, gpu.registers.warp_granularity)
+    return min((share - share % gpu.registers.allocation_unit) // WARP_SIZE, gpu.sm.registers_per_thread)
+
+
+def compile_kernel(
+    source: list[Op], gpu: Gpu, threads: int, allocation: str, assembly: bool
+) -> tuple[list[Op], Program, int]:
+    """The final operations, their instructions, and the registers that a thread needs."""
+    if gpu.architecture >= 20 and not assembly:
+        source = merge_shared_loads(source)
+    lowered = lower(source, gpu.architecture, short_addresses=assembly or gpu.architecture < 20)
+    limit = _registers_for(gpu, -(-threads // WARP_SIZE))
+    reserved = 0 if assembly else 1  # the stack pointer
+    needed = int(pressure(lowered, live_ranges(lowered)).max()) + reserved
+    wanted = needed + _HOISTING_REGISTERS
+    if needed <= limit:
+        # Registers are free up to the next step down in occupancy.
+        steps = [_registers_for(gpu, warps) for warps in range(1, gpu.sm.warps + 1)]
+        wanted = min([limit, *(step for step in steps if step >= wanted)])
+    # Aligned vectors can leave holes in the register file, so a tight fit may take several tries.
+    for margin in range(limit // 2):
+        ops = schedule(lowered, wanted - reserved - margin)
+        ops = spill(ops, limit - reserved, margin)
+        numbers = allocate(ops, limit, reserved, allocation if gpu.registers.banks else "naive")
+        if numbers is not None:
+            used = max((number + group.words for group, number in numbers.items()), default=1)
+            return ops, listing(ops, numbers, gpu.architecture), used
+    raise InputError(f"the kernel does not fit the {limit} registers that {gpu.name} has for each thread")

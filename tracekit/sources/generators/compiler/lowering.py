@@ -1,0 +1,182 @@
+"""Adds what the source leaves unsaid: address arithmetic, loop counters, comparisons and branches."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from tracekit.sources.generators.code import WORD, Element, Op, Value, fresh, parts, sized
+from tracekit.sources.generators.index import Index, Loop, Mask
+
+_MASK_PREDICATE, _BRANCH_PREDICATE = "P4", "P5"
+_BOUND = "c[0x0][0x100]"
+
+
+def lower(source: list[Op], architecture: int, short_addresses: bool) -> list[Op]:
+    lowering = _Lowering(architecture, short_addresses)
+    for op in source:
+        lowering.add(op)
+    return [*lowering.done, *lowering.pending, Op("EXIT")]
+
+
+class _Lowering:
+    def __init__(self, architecture: int, short_addresses: bool) -> None:
+        self.architecture, self.short_addresses = architecture, short_addresses
+        # An open loop, branch or timed stretch is pending, so that its invariants can go ahead of it.
+        self.done: list[Op] = []
+        self.pending: list[Op] = []
+        self.depth, self.timing = 0, False
+        self.invariants: dict[Hashable, Value] = {}
+        self.temporaries: dict[Hashable, Value] = {}
+        self.counters: dict[Loop, Value] = {}
+        self.pointers: list[tuple[Value, dict[Loop, int]]] = []
+        self.predicate: Mask | None = None
+
+    def add(self, op: Op) -> None:
+        if op.opens is not None:
+            self.open(op, op.opens)
+        elif op.closes is not None:
+            self.close(op, op.closes)
+        elif op.element:
+            self.access(op, op.element)
+        else:
+            self.pending.append(op)
+            self.timing ^= op.opcode == "CS2R"
+        if op.is_fence:
+            self.temporaries, self.predicate = {}, None
+        if not self.depth and not self.timing:
+            self.done += self.pending
+            self.pending = []
+
+    def emit(self, opcode: str, text: str, *sources: Value, into: Value | None = None) -> Value:
+        result = into or fresh()
+        self.pending.append(Op(opcode, text, result, sources, early=True))
+        return result
+
+    def compare(self, predicate: str, value: Value) -> None:
+        text = f"{predicate}, PT, {{0}}, {_BOUND}, PT"
+        self.pending.append(Op("ISETP.LT.AND", text, sources=(value,), sets=predicate, early=True))
+
+    def invariant(self, key: Hashable, reads: frozenset[str]) -> Value:
+        """A value made from the thread's and block's coordinates, ahead of any open region."""
+        if key not in self.invariants:
+            body, self.pending = self.pending, self.done
+            for name in sorted(reads - self.invariants.keys()):
+                self.invariants[name] = self.emit("S2R", f"{{0}}, {name}")
+            first, *rest = [self.invariants[name] for name in sorted(reads)] or [None]
+            value = self.emit("SHL", "{0}, {1}, 0x2", first) if first else self.emit("MOV", "{0}, RZ")
+            for other in filter(None, rest):
+                value = self.emit("IMAD", f"{{0}}, {{1}}, {_BOUND}, {{2}}", other, value)
+            self.invariants[key], self.pending = value, body
+        return self.invariants[key]
+
+    def open(self, marker: Op, region: Loop | Mask) -> None:
+        if isinstance(region, Mask):
+            self.compare(_BRANCH_PREDICATE, self.invariant(region.holds.reads, region.holds.reads))
+            self.pending.append(Op("BRA", guard=f"!{_BRANCH_PREDICATE}"))
+        elif region.trips.min() == region.trips.max():
+            self.counters[region] = self.emit("MOV", "{0}, RZ")
+        else:
+            self.counters[region] = self.emit("S2R", "{0}, SR_CTAID.X")
+        self.pending.append(marker)
+        self.depth += 1
+
+    def close(self, marker: Op, region: Loop | Mask) -> None:
+        if isinstance(region, Loop):
+            for pointer, strides in self.pointers:
+                if region in strides:
+                    self.offset(pointer, f"{strides[region]:#x}", into=pointer)
+            counter, predicate = self.counters[region], f"P{region.depth}"
+            self.compare(predicate, self.emit("IADD", "{0}, {1}, 0x1", counter, into=counter))
+            self.pending.append(Op("BRA", guard=predicate))
+        self.pending.append(marker)
+        self.depth -= 1
+        if not self.depth and isinstance(region, Loop):
+            # Recomputing these is cheaper than keeping them alive through the loop.
+            self.invariants = {}
+
+    def index(self, index: Index, *, with_constant: bool = False) -> Value:
+        """A register that holds `index`; without its constant, where an immediate can carry that."""
+        key = index.stream, with_constant and index.constant
+        if key not in self.temporaries:
+            values = [self.counters[loop] for loop in index.strides]
+            if index.reads or not values:
+                values.append(self.invariant(index.start.stream, index.reads))
+            if len(values) > 1 and key[1]:
+                values = [self.index(index)]
+            value = values[0]
+            for other in values[1:]:
+                value = self.emit("IADD", "{0}, {1}, {2}", value, other)
+            if key[1]:
+                value = self.emit("IADD", f"{{0}}, {{1}}, {index.constant:#x}", value)
+            self.temporaries[key] = value
+        return self.temporaries[key]
+
+    def offset(self, pointer: Value, amount: str, into: Value) -> Value:
+        halves = zip(parts(pointer, 1), parts(into, 1), strict=True)
+        for (source, target), opcode, addend in zip(halves, ("IADD", "IADD.X"), (amount, "RZ"), strict=False):
+            self.emit(opcode, f"{{0}}, {{1}}, {addend}", source, into=target)
+        return into
+
+    def pointer(self, element: Element, index: Value) -> Value:
+        """The array's address plus a scaled 32-bit index."""
+        array = element.array
+        low, high = (f"c[0x0][{array.argument + at:#x}]" for at in (0, WORD))
+        size, shift = array.element_bytes, array.element_bytes.bit_length() - 1
+        if self.short_addresses:
+            return self.emit("ISCADD", f"{{0}}, {{1}}, {low}, {shift:#x}", index)
+        pointer = fresh(2)
+        if self.architecture >= 70:
+            return self.emit("IMAD.WIDE", f"{{0}}, {{1}}, {size:#x}, {low}", index, into=pointer)
+        self.emit("ISCADD", f"{{0}}, {{1}}, {low}, {shift:#x}", index, into=parts(pointer, 1)[0])
+        self.emit("IMAD.HI.X", f"{{0}}, {{1}}, {size:#x}, {high}", index, into=parts(pointer, 1)[1])
+        return pointer
+
+    def global_address(self, element: Element) -> Value:
+        """The pitch is a kernel argument, so only a step along a row folds into the immediate."""
+        array, row, column = element.array, element.row, element.column
+        key = array, row.stream, row.constant, column.stream, element.copy
+        if key in self.temporaries:
+            return self.temporaries[key]
+        pitch = f"c[0x0][{array.argument + 8:#x}]"
+        if array.stepped:
+            pointer = self.stepped_pointer(element)
+            if row.constant:
+                pointer = self.offset(pointer, pitch, into=fresh(pointer.words))
+        elif row.strides or row.constant:
+            scaled = self.index(row, with_constant=True), self.index(column)
+            pointer = self.pointer(element, self.emit("IMAD", f"{{0}}, {{1}}, {pitch}, {{2}}", *scaled))
+        else:
+            flat = row * array.pitch + column
+            pointer = self.pointer(element, self.index(flat, with_constant=bool(flat.strides)))
+        self.temporaries[key] = pointer
+        return pointer
+
+    def stepped_pointer(self, element: Element) -> Value:
+        address = element.address
+        key = element.array, address.stream
+        if key not in self.invariants:
+            start = self.invariant(address.start.stream, address.reads)
+            body, self.pending = self.pending, self.done
+            self.invariants[key], self.pending = self.pointer(element, start), body
+            self.pointers.append((self.invariants[key], address.strides))
+        return self.invariants[key]
+
+    def access(self, op: Op, element: Element) -> None:
+        array = element.array
+        if array.space == "shared":
+            opcode, immediate = sized(f"{op.opcode}S", op.width), element.address.constant
+            address = self.index(element.address)
+        else:
+            address, immediate = self.global_address(element), element.column.constant * array.element_bytes
+            cached = op.result and array.read_only and self.architecture >= 35
+            opcode = op.opcode + ("G" if cached or self.architecture >= 50 else "")
+            opcode = sized(opcode + ("" if self.short_addresses else ".E"), op.width)
+            opcode += ".CONSTANT" if cached else ""
+        if op.mask is not None and (self.predicate is None or self.predicate.holds != op.mask.holds):
+            self.compare(_MASK_PREDICATE, self.invariant(op.mask.holds.reads, op.mask.holds.reads))
+            self.predicate = op.mask
+        shift = f"+{immediate:#x}" if immediate else ""
+        text = f"{{0}}, [{{1}}{shift}]" if op.result else f"[{{0}}{shift}], {{1}}"
+        guard = "" if op.mask is None else _MASK_PREDICATE
+        self.pending.append(
+            replace(op, opcode=opcode, text=text, sources=(address, *op.sources), guard=guard)
+        )

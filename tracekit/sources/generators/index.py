@@ -1,0 +1,201 @@
+"""Integers that differ by thread, block and loop trip: what addresses, masks and trip counts are made of."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracekit.errors import InputError
+
+Integers = NDArray[np.int64]
+_ZERO = np.zeros(1, np.int64)
+
+
+def classify(*keys: Integers) -> tuple[Integers, Integers]:
+    """Group blocks whose keys all agree. Gives the first block of each class, and each block's class."""
+    which = _ZERO
+    for key in keys:
+        if key.min() != key.max():
+            codes = np.unique(key, return_inverse=True)[1]
+            which = np.unique(which * (codes.max() + 1) + codes, return_inverse=True)[1]
+    return np.unique(which, return_index=True)[1], which
+
+
+def at(values: Integers, blocks: Integers | int) -> Integers:
+    """The entries for `blocks` of an array that has one for each block, or one for all."""
+    return values[blocks % len(values)]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Thread `t` of block `b` holds `block[b] + table[which[b], t]`. An axis of length 1 stands for all.
+
+    The table has more than one row only where blocks differ in shape, as at the edge of a matrix.
+    """
+
+    block: Integers
+    table: Integers
+    which: Integers
+    reads: frozenset[str]  # the special registers that it comes from
+
+    @cached_property
+    def _key(self) -> tuple[bytes, bytes, bytes]:
+        return self.block.tobytes(), self.table.tobytes(), self.which.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Field) and self._key == other._key
+
+    def plus(self, other: Field, factor: int) -> Field:
+        first, which = classify(self.which, other.which)
+        table = self.table[at(self.which, first)] + factor * other.table[at(other.which, first)]
+        return Field(self.block + factor * other.block, table, which, self.reads | other.reads)
+
+    def mapped(self, inner: Integers, function: Callable[[Integers], Integers], block: Integers) -> Field:
+        """`block + function(inner + table)`, where `inner` takes few distinct values over the blocks."""
+        first, which = classify(self.which, inner)
+        table = function(self.table[at(self.which, first)] + at(inner, first)[:, None])
+        return Field(block, table.astype(np.int64), which, self.reads)
+
+    def threads(self, block: int, threads: int) -> Integers:
+        """The table's row for a block."""
+        return np.broadcast_to(self.table[at(self.which, block)], threads)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    depth: int
+    trips: Integers  # for each block, or one for all
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The threads for which a comparison holds. Combine masks with `&`."""
+
+    holds: Field
+
+    def __and__(self, other: Mask) -> Mask:
+        return Mask(self.holds.plus(other.holds, 1).mapped(_ZERO, lambda count: count // 2, _ZERO))
+
+    def __bool__(self) -> bool:
+        raise InputError("a comparison of indices differs by thread: pass it to `when`, or as a `mask`")
+
+    @property
+    def always(self) -> bool:
+        return bool(self.holds.table.all())
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Supports `+`, `-`, and `*`, `//` and `%` by a whole number; comparing gives a `Mask`."""
+
+    constant: int = 0
+    terms: dict[Field | Loop, int] = field(default_factory=dict)
+
+    @staticmethod
+    def of(value: Index | Field | int) -> Index:
+        if isinstance(value, Index):
+            return value
+        if not isinstance(value, Field):
+            return Index(operator.index(value))
+        # With its constant taken out, a field equals others that the same address register can serve.
+        block, table = value.block - value.block[0], value.table - value.table[0, 0]
+        block, table = (block if block.any() else _ZERO), (table if table.any() else _ZERO[None])
+        rest = Field(block, table, value.which if len(table) > 1 else _ZERO, value.reads)
+        return Index(int(value.block[0] + value.table[0, 0]), {rest: 1} if block.any() or table.any() else {})
+
+    @cached_property
+    def stream(self) -> frozenset[tuple[Field | Loop, int]]:
+        """Equal for indices that differ only by a constant."""
+        return frozenset(self.terms.items())
+
+    @property
+    def strides(self) -> dict[Loop, int]:
+        return {term: factor for term, factor in self.terms.items() if isinstance(term, Loop)}
+
+    @property
+    def start(self) -> Index:
+        """The varying part, on the first trip of every loop."""
+        return Index(0, {term: factor for term, factor in self.terms.items() if isinstance(term, Field)})
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset(name for term in self.terms if isinstance(term, Field) for name in term.reads)
+
+    def evaluate(self) -> Field:
+        total = Field(_ZERO + self.constant, _ZERO[None], _ZERO, frozenset())
+        for term, factor in self.terms.items():
+            if isinstance(term, Loop):
+                raise InputError(
+                    "a loop's index may only be added and multiplied; peel the trip that differs"
+                )
+            total = total.plus(term, factor)
+        return total
+
+    def __add__(self, other: Index | int) -> Index:
+        other = Index.of(other)
+        terms = {t: self.terms.get(t, 0) + other.terms.get(t, 0) for t in self.terms | other.terms}
+        return Index(self.constant + other.constant, {t: factor for t, factor in terms.items() if factor})
+
+    def __mul__(self, factor: int) -> Index:
+        factor = operator.index(factor)
+        return Index(self.constant * factor, {t: f * factor for t, f in self.terms.items() if factor})
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> Index:
+        return self * -1 + other
+
+    def __floordiv__(self, divisor: int) -> Index:
+        whole = self.evaluate()
+        return Index.of(whole.mapped(whole.block % divisor, lambda v: v // divisor, whole.block // divisor))
+
+    def __mod__(self, divisor: int) -> Index:
+        whole = self.evaluate()
+        return Index.of(whole.mapped(whole.block % divisor, lambda v: v % divisor, _ZERO))
+
+    def minimum(self, other: Index | int) -> Index:
+        excess = (self - other).evaluate()
+        if (excess.block + excess.table.max()).max() <= 0:
+            return self
+        inner = np.clip(excess.block, -excess.table.max(), -excess.table.min())
+        below = np.minimum(excess.block - inner, 0)
+        return Index.of(excess.mapped(inner, lambda v: np.minimum(v, 0), below)) + other
+
+    def __lt__(self, other: Index | int) -> Mask:
+        excess = (self - other).evaluate()
+        inner = np.clip(excess.block, -excess.table.max() - 1, -excess.table.min())
+        return Mask(excess.mapped(inner, lambda v: (v < 0).astype(np.int64), _ZERO))
+
+    def __le__(self, other: Index | int) -> Mask:
+        return self < other + 1
+
+    def __gt__(self, other: Index | int) -> Mask:
+        return Index.of(other) < self
+
+    def __ge__(self, other: Index | int) -> Mask:
+        return Index.of(other) <= self
+
+    def equals(self, other: Index | int) -> Mask:
+        return (self <= other) & (self >= other)
+
+
+def coordinates(shape: tuple[int, int, int], register: str) -> list[Index]:
+    """The x, y and z of every thread (`TID`) or block (`CTAID`), x fastest."""
+    axes = np.indices(shape[::-1], np.int64).reshape(3, -1)[::-1]
+    parts = [(_ZERO, axis[None]) if register == "TID" else (axis, _ZERO[None]) for axis in axes]
+    return [
+        Index.of(Field(block, table, _ZERO, frozenset({f"SR_{register}.{name}"})))
+        for (block, table), name in zip(parts, "XYZ", strict=True)
+    ]
