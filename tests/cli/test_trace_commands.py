@@ -41,3 +41,12 @@ def test_import_does_not_replace_its_source(cli, tmp_path):
     folder = shutil.copytree(VECADD, tmp_path / "copy")
     result = cli("import", folder, "-o", folder / "kernel-1.traceg.xz")
     assert result.exit_code == 2 and "would replace the source" in result.stderr
+
+
+def test_info_lists_each_row_of_a_table_and_takes_column_names(cli, tmp_path):
+    (tmp_path / "times.csv").write_text("n,elapsed\n128,2\n64,0.5\n")
+    listed = json.loads(cli("info", tmp_path / "times.csv", "--column", "elapsed=time_ms", "--json").stdout)
+    assert [(each["parameters"], each["time_s"]) for each in listed["kernels"]] == [
+        ({"n": "128"}, 0.002),
+        ({"n": "64"}, 0.0005),
+    ]

@@ -1,5 +1,6 @@
 """What any of tracekit's inputs or outputs holds, kernel by kernel."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,9 @@ def _trace(path: PathLike, header: dict[str, Any]) -> list[Record]:
     ]
 
 
-def _measurements(path: PathLike, decimal: str | None) -> list[Record]:
+def _measurements(path: PathLike, columns: Mapping[str, str] | None, decimal: str | None) -> list[Record]:
     """Each metric is the median of its repeats."""
-    frame = read_measurements(path, decimal=decimal).filter(pl.col("value").is_finite())
+    frame = read_measurements(path, columns=columns, decimal=decimal).filter(pl.col("value").is_finite())
     frame = frame.with_columns(place=pl.coalesce("launch", "line")).sort("place", maintain_order=True)
     kernel = ("place", "name", "device", "parameters")
     medians = frame.group_by(*kernel, "metric", maintain_order=True).agg(
@@ -57,10 +58,12 @@ def _measurements(path: PathLike, decimal: str | None) -> list[Record]:
     return records
 
 
-def describe(path: PathLike, *, decimal: str | None = None, **header: Any) -> dict[str, Any]:
+def describe(
+    path: PathLike, *, columns: Mapping[str, str] | None = None, decimal: str | None = None, **header: Any
+) -> dict[str, Any]:
     """The `kind` of a file (trace, results or measurements), and its `kernels` with what is known of each.
 
-    `decimal` is as for `read_measurements`, and the other options are those of `open_trace`.
+    `columns` and `decimal` are as for `read_measurements`, and the other options are those of `open_trace`.
     """
     kind = "trace" if Path(path).is_dir() else arrow_kind(path)
     if kind == "results":
@@ -68,5 +71,5 @@ def describe(path: PathLike, *, decimal: str | None = None, **header: Any) -> di
     elif kind == "trace" or (kind is None and text_format(Path(path))):
         kind, kernels = "trace", _trace(path, header)
     else:
-        kind, kernels = "measurements", _measurements(path, decimal)
+        kind, kernels = "measurements", _measurements(path, columns, decimal)
     return {"kind": kind, "kernels": kernels}

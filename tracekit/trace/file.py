@@ -50,11 +50,11 @@ class TraceWriter:
         self._first_with: dict[Program, int] = {}
 
     def add_chunk(self, chunk: Chunk) -> None:
+        if self._pending_bytes + chunk.nbytes > _BATCH_BYTES or len(self._pending) == _BATCH_ROWS:
+            self._flush()
         self._places.append((self._batches, len(self._pending)))
         self._pending.append((len(self._kernels), encode(chunk)))
         self._pending_bytes += chunk.nbytes
-        if self._pending_bytes >= _BATCH_BYTES or len(self._pending) == _BATCH_ROWS:
-            self._flush()
 
     def end_kernel(self, launch: Launch, program: Program) -> None:
         """Close the kernel that the chunks since the last call belong to."""

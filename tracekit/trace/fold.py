@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracekit.native import lowest_bit
 from tracekit.trace._compiled import compiled
 from tracekit.trace.chunk import END, LOOP, MAX_LOOP_DEPTH, RUN, WARP_SIZE
 from tracekit.trace.executions import Executions
@@ -13,8 +14,10 @@ KIND, INFERRED, FIRST, COUNT, MASK, ACTIVE = range(6)
 BASE, PATTERN, GROUP, STRIDES = range(4)
 NO_LANES = 0  # the group of accesses whose mask is empty
 
+_ODD = 0x2545F4914F6CDD1D  # any large odd number scatters bits
 _MIN_TRIPS = 3  # any two addresses are a stride apart, so two trips prove nothing
 _MIN_RUNS = 5  # a shorter loop is no smaller than its runs
+_RECENT_PATTERNS = 256
 _CANDIDATES = 8  # periods tried at each run
 
 
@@ -41,10 +44,12 @@ def _intern(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndar
     for index in range(count):
         start, length = starts[index], starts[index + 1] - starts[index]
         digest = length
-        for at in range(start, start + length):
-            digest = (digest ^ values[at]) * 0x2545F4914F6CDD1D
-            digest ^= digest >> 29
-        slot = digest & (slots - 1)
+        weight = _ODD
+        for value in values[start : start + length]:  # no term waits for the last, so this vectorises
+            term = (value + weight) * _ODD
+            digest += (term ^ term >> 32) * _ODD
+            weight += _ODD
+        slot = (digest ^ digest >> 32) & (slots - 1)
         while table[slot]:
             other = firsts[table[slot] - 1]
             if starts[other + 1] - starts[other] == length:
@@ -75,16 +80,28 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _subtract_bases(lanes: np.ndarray, masks: np.ndarray, accesses: np.ndarray) -> None:
+def _split_bases(lanes: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each access's base and pattern. Most repeat a recent pattern, and then add no row to the patterns."""
+    bases, numbers = np.zeros(len(lanes), np.int64), np.zeros(len(lanes), np.int64)
+    patterns, recent = np.empty_like(lanes), np.full(_RECENT_PATTERNS, -1)
+    count = 0
     for index in range(len(lanes)):
-        found = False
+        mask = np.int64(masks[index])
+        base = lanes[index, lowest_bit(mask)] if mask else 0
+        digest = 0
         for lane in range(WARP_SIZE):
-            if masks[index] >> lane & 1:
-                if not found:
-                    accesses[index, BASE], found = lanes[index, lane], True
-                lanes[index, lane] -= accesses[index, BASE]
-            else:
-                lanes[index, lane] = 0
+            offset = lanes[index, lane] - base if mask >> lane & 1 else 0
+            patterns[count, lane] = offset
+            digest += offset * (2 * lane + 1)
+        slot = (digest * _ODD >> 40) % _RECENT_PATTERNS
+        differences = 0
+        for lane in range(WARP_SIZE):
+            differences |= patterns[count, lane] ^ patterns[max(recent[slot], 0), lane]
+        if differences or recent[slot] < 0:
+            recent[slot] = count
+            count += 1
+        bases[index], numbers[index] = base, recent[slot]
+    return bases, numbers, patterns[:count]
 
 
 @compiled
@@ -200,10 +217,11 @@ def fold(executions: Executions) -> Folded:
         raise ValueError(
             f"the rows own {len(owners)} accesses, but the lanes' shape is {executions.lanes.shape}"
         )
-    masks, lanes = rows["mask"][owners], executions.lanes.astype(np.int64, order="C")
+    masks, lanes = rows["mask"][owners], np.require(executions.lanes, np.int64, ["C", "W"])
     accesses = np.zeros((len(owners), STRIDES + MAX_LOOP_DEPTH), np.int64)
-    _subtract_bases(lanes, masks, accesses)
-    accesses[:, PATTERN], distinct = intern(lanes)
+    accesses[:, BASE], candidates, patterns = _split_bases(lanes, masks)
+    numbers, distinct = intern(patterns)
+    accesses[:, PATTERN] = numbers[candidates]
     operands = 2 * rows["instruction"][owners] + np.arange(len(owners)) - first_access[owners]
     accesses[:, GROUP] = np.where(masks, operands + 1, NO_LANES)
 
@@ -213,4 +231,4 @@ def fold(executions: Executions) -> Folded:
         runs, intern(runs)[0], first_access[bounds], warp_starts, accesses
     )
     counts = step_ends[1:] - step_ends[:-1], kept_ends[1:] - kept_ends[:-1]
-    return Folded(warps[warp_starts[:-1]], *counts, steps.copy(), accesses[kept], lanes[distinct])
+    return Folded(warps[warp_starts[:-1]], *counts, steps.copy(), accesses[kept], patterns[distinct])

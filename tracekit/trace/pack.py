@@ -88,7 +88,7 @@ def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
             pattern=accesses[:, PATTERN],
             group=accesses[:, GROUP],
         ),
-        patterns=whole.patterns[distinct],
+        patterns=whole.patterns if len(distinct) == len(whole.patterns) else whole.patterns[distinct],
     )
 
 

@@ -56,6 +56,11 @@ def _scanner(header: Header, body: bytes) -> np.ndarray:
     return scanner
 
 
+def _filled(buffer: np.ndarray, used: int) -> np.ndarray:
+    """A small part is copied, so that it does not keep the whole buffer alive."""
+    return buffer[:used] if 4 * used >= len(buffer) else buffer[:used].copy()
+
+
 class KernelFile:
     """Read `chunks` to its end; only then are `launch`, `program` and the counts complete."""
 
@@ -121,7 +126,7 @@ class KernelFile:
                     cut_short = text is not block and text.find(b"\n", state["at"]) == len(block)
                     raise self._error("the file is cut short in this line" if cut_short else error) from None
                 self._discover(text, discoveries[: state["discoveries"]])
-                yield Executions(rows[: state["rows"]].copy(), lanes[: state["accesses"]].copy())
+                yield Executions(_filled(rows, state["rows"]), _filled(lanes, state["accesses"]))
         if scan.inside_block(state) and not self._partial:
             raise self._error(f"the last block has no #END_TB: {_PARTIAL}", -1)
 
