@@ -20,6 +20,7 @@ Int32 = Annotated[int, "i4"]
 
 # `_nrt=False` turns reference counting off, which doubles the speed; such code cannot allocate arrays.
 _FAST: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINE: dict[str, Any] = _FAST | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 class Array(Protocol[T]):
@@ -56,7 +57,7 @@ def records(record: type, count: int) -> Any:
 
 def inline(function: F) -> F:
     """Compile a helper into its callers. It cannot be called from Python."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_FAST)(function))
+    return cast(F, numba.njit(**_INLINE)(function))
 
 
 @cache

@@ -47,8 +47,8 @@ def _table(*headings: str, text_columns: tuple[int, ...] = (0,)) -> Table:
     return table
 
 
-def _hit_rate(hits: int, total: int) -> str:
-    return f", {hits / total:.0%} hit" if total else ""
+def _sectors_read(total: int, hits: int) -> str:
+    return f"{total:,} sectors read" + (f", {hits / total:.0%} hit" if total else "")
 
 
 def _headline(kernel: dict[str, Any]) -> Table:
@@ -62,9 +62,9 @@ def _headline(kernel: dict[str, Any]) -> Table:
         f"IPC {k['ipc']:.2f} an SM",
         "occupancy": f"{k['achieved_occupancy']:.0%} achieved, {k['occupancy']:.0%} possible: "
         f"{k['blocks_per_sm']} blocks an SM, limited by {k['occupancy_limit']}",
-        "L1": f"{k['global_load_sectors']:,} sectors loaded{_hit_rate(k['l1_hit_sectors'], k['global_load_sectors'])}; "
+        "L1": f"{_sectors_read(k['global_load_sectors'], k['l1_hit_sectors'])}; "
         f"{k['shared_wavefronts']:,} shared-memory wavefronts",
-        "L2": f"{k['l2_read_sectors']:,} sectors read{_hit_rate(k['l2_read_hit_sectors'], k['l2_read_sectors'])}; "
+        "L2": f"{_sectors_read(k['l2_read_sectors'], k['l2_read_hit_sectors'])}; "
         f"{k['l2_write_sectors']:,} written",
         "DRAM": f"{decimal(k['dram_read_bytes'])} read, {decimal(k['dram_write_bytes'])} written; "
         f"{(k['dram_read_bytes'] + k['dram_write_bytes']) / k['time_s'] / 1e9:,.1f} GB/s",

@@ -25,7 +25,7 @@ def _lanes_in(mask: int, first: int, count: int) -> int:
 
 @inline
 def _shared_in_pairs(m: Machine, lanes: int, mask: int) -> bool:
-    """Whether every lane reads the same address as its neighbour at distance 1, or every lane at distance 2."""
+    """Whether each lane has the address of its neighbour at distance 1, or each at distance 2."""
     for distance in range(1, 3):
         alike = True
         for lane in range(WARP_SIZE):

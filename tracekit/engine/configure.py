@@ -27,8 +27,8 @@ def _check(gpu: Gpu) -> None:
             raise InputError(f"{gpu.name}: {key} must be a power of two, not {value}")
     if gpu.l2.bytes and gpu.dram.latency_cycles < gpu.l2.latency_cycles:
         raise InputError(
-            f"{gpu.name}: dram.latency_cycles ({gpu.dram.latency_cycles}) includes the trip through L2, so it "
-            f"cannot be under l2.latency_cycles ({gpu.l2.latency_cycles}); set both"
+            f"{gpu.name}: dram.latency_cycles ({gpu.dram.latency_cycles}) includes the trip through L2, "
+            f"so it cannot be under l2.latency_cycles ({gpu.l2.latency_cycles}); set both"
         )
 
 
@@ -51,7 +51,9 @@ def configure(gpu: Gpu) -> Any:
         "block_turnaround": gpu.launch.block_cycles,
         "dispatch_ticks": _ticks(gpu.launch.dispatch_cycles),
         "warp_setup_ticks": _ticks(gpu.launch.warp_cycles),
-        "queue_ticks": _ticks(gpu.load_store.queue_cycles),
+        "queue_entries": gpu.load_store.queue_entries,
+        "access_interval": gpu.load_store.warp_interval_cycles,
+        "warp_slowdown": gpu.load_store.warp_slowdown,
         "instruction_ticks": _ticks(gpu.load_store.instruction_cycles),
         "line_ticks": _ticks(gpu.load_store.line_cycles),
         "bypass_line_ticks": _ticks(gpu.load_store.bypass_line_cycles),
@@ -77,6 +79,8 @@ def configure(gpu: Gpu) -> Any:
         "l2_partitions": gpu.l2.partitions,
         "l2_sector_ticks": _ticks(SECTOR_BYTES / gpu.l2.slice_bytes_per_cycle),
         "l2_atomic_ticks": _ticks(gpu.l2.atomic_cycles),
+        "l2_request_ticks": _ticks(gpu.l2.request_cycles),
+        "l2_same_word_ticks": _ticks(gpu.l2.same_word_cycles),
         "l2_latency": l2_latency,
         "l2_far": gpu.l2.far_cycles,
         "l2_fetch_sectors": gpu.l2.fetch_bytes // SECTOR_BYTES,
@@ -84,6 +88,8 @@ def configure(gpu: Gpu) -> Any:
         "dram_read_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.read_efficiency),
         "dram_write_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.write_efficiency),
         "dram_latency": gpu.dram.latency_cycles - l2_latency,
+        "refresh_interval": max(1, round(gpu.dram.refresh_interval_ns * gpu.sm.clock_mhz / 1e3)),
+        "refresh_cycles": round(gpu.dram.refresh_ns * gpu.sm.clock_mhz / 1e3),
     }
     config = records(Config, 1)
     for name, value in values.items():

@@ -88,6 +88,8 @@ def timing_of(instruction: Instruction, gpu: Gpu) -> tuple[Timing, bool]:
         # Without tensor cores, a lane does its share of the product as multiply-adds.
         passes = _tensor_passes(instruction.opcode) * (1 if native else 16 * 8 * 16 / WARP_SIZE)
         timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / passes})
+    elif name == "multiply" and "WIDE" in instruction.opcode:  # a pass for each half of the result
+        timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / 2})
     return timing, native
 
 

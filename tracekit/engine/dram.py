@@ -1,4 +1,4 @@
-"""DRAM: channels of fixed bandwidth behind a fixed latency."""
+"""DRAM: channels of fixed bandwidth behind a fixed latency, each closed now and then for refresh."""
 
 from tracekit.engine.cache import spread
 from tracekit.engine.state import SECTOR_BYTES, TICK_BITS, Machine
@@ -24,7 +24,11 @@ def read_dram(m: Machine, line: int, sectors: int, cycle: int) -> int:
     config, count = run.config, count_bits(sectors)
     run.counts.dram_read_bytes += count * SECTOR_BYTES
     channel = spread(line, config.dram_channels)
-    return reserve(m, m.channels, channel, cycle, count * config.dram_read_ticks) + config.dram_latency
+    start = reserve(m, m.channels, channel, cycle, count * config.dram_read_ticks)
+    # The channels refresh in turn. The bandwidth that this costs is part of the efficiency.
+    turn = channel * config.refresh_interval // config.dram_channels
+    into_refresh = (start - run.start + turn) % config.refresh_interval
+    return start + max(0, config.refresh_cycles - into_refresh) + config.dram_latency
 
 
 @inline

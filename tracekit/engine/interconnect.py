@@ -1,6 +1,6 @@
 """The path between an SM and L2: one port each way, and a queue that holds up the SM when it is full."""
 
-from tracekit.engine.l2 import atomic_l2, read_l2, write_l2
+from tracekit.engine.l2 import atomic_l2, is_far, read_l2, write_l2
 from tracekit.engine.state import LOAD_STORE_UNIT, TICK_BITS, Config, Machine, Sm
 from tracekit.native import count_bits, inline
 
@@ -52,4 +52,4 @@ def update(m: Machine, sm: Sm, line: int, sectors: int, repeats: int, cycle: int
     config = m.run[0].config
     done = atomic_l2(m, line, sectors, repeats, _send(config, sm, cycle, max(count_bits(sectors), repeats)))
     _hold_up(config, sm, (done - config.l2_latency - config.dram_latency) << TICK_BITS)
-    return done + config.l2_latency
+    return done + config.l2_latency + is_far(config, sm.public.index, line) * config.l2_far

@@ -50,6 +50,7 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     profile.executed += 1
     profile.lanes += count_bits(warp.mask)
     run.counts.warp_instructions += 1
+    sm.issued += 1
     sm.public.warps[slot].issued += 1
     tell(run, run.config.hooks.scheduler_on_issue, scheduler.model, (sm.public, slot))
     if op.register_ticks:
@@ -64,11 +65,13 @@ def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     config, unit, cycle = m.run[0].config, sm.units[sm.unit_of[slot]], sm.public.cycle
     start = max(unit.free, cycle << TICK_BITS)
     unit.free = start + op.unit_ticks
-    # A scheduler that issues every few cycles may pass work that starts before its next turn.
-    queue = config.queue_ticks if op.unit == LOAD_STORE_UNIT else (config.issue_interval - 1) << TICK_BITS
-    unit.opens = (unit.free - queue) >> TICK_BITS
-    if unit.opens > cycle + config.issue_interval:
-        unit.blocked_until = unit.opens
+    if op.unit == LOAD_STORE_UNIT:
+        load_store.take_queue_entry(config, sm, sm.warps[slot])
+    else:
+        # A scheduler that issues every few cycles may pass work that starts before its next turn.
+        unit.opens = (unit.free >> TICK_BITS) - config.issue_interval + 1
+        if unit.opens > cycle + config.issue_interval:
+            unit.blocked_until = unit.opens
     return start >> TICK_BITS
 
 

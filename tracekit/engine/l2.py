@@ -16,11 +16,16 @@ def _home(config: Config, line: int) -> int:
 
 
 @inline
+def is_far(config: Config, sm_index: int, line: int) -> bool:
+    return sm_index % config.l2_partitions != _home(config, line)
+
+
+@inline
 def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tuple[int, int]:
     """Find or allocate `line` in a partition. Returns its way, and when the slice gets to it."""
     run = m.run[0]
     config = run.config
-    index = cache.spread(line, config.l2_sets)
+    index, ticks = cache.spread(line, config.l2_sets), max(ticks, config.l2_request_ticks)
     cycle = reserve(m, m.slices, partition * config.l2_slices + index % config.l2_slices, cycle, ticks)
     first = (partition * config.l2_sets + index) * config.l2_ways
     way = cache.find(m.l2_tags, first, config.l2_ways, line)
@@ -81,7 +86,9 @@ def write_l2(m: Machine, line: int, sectors: int, cycle: int) -> int:
     if not config.l2_sets:
         return write_dram(m, line, sectors, cycle)
     run.counts.l2_write_sectors += count_bits(sectors)
-    way, cycle = _visit(m, _home(config, line), line, cycle, count_bits(sectors) * config.l2_sector_ticks)
+    # Every partition sees a write, to keep its copy right; the home slice is charged for them all.
+    ticks = max(count_bits(sectors) * config.l2_sector_ticks, config.l2_request_ticks) * config.l2_partitions
+    way, cycle = _visit(m, _home(config, line), line, cycle, ticks)
     m.l2_lines[way].valid |= sectors
     m.l2_lines[way].dirty |= sectors
     return cycle
@@ -93,7 +100,7 @@ def atomic_l2(m: Machine, line: int, sectors: int, repeats: int, cycle: int) -> 
     config = m.run[0].config
     if not config.l2_sets:
         return write_dram(m, line, sectors, read_dram(m, line, sectors, cycle))
-    ticks = max(count_bits(sectors), repeats) * config.l2_atomic_ticks
+    ticks = count_bits(sectors) * config.l2_atomic_ticks + (repeats - 1) * config.l2_same_word_ticks
     way, cycle = _visit(m, _home(config, line), line, cycle, ticks)
     m.l2_lines[way].dirty |= sectors
     return _fill_from_dram(m, m.l2_lines[way], line, sectors, cycle)

@@ -1,6 +1,6 @@
 """The load/store unit: one in-order pipeline for shared, global and local accesses.
 
-An access is timed when it issues, by reserving each resource on its way. The warp's `data_ready` is the result.
+An access is timed when it issues, by reserving each resource on its way; `data_ready` is the result.
 """
 
 from tracekit.engine import cache, interconnect, l1, mshr
@@ -15,10 +15,12 @@ from tracekit.engine.state import (
     STORE,
     TICK_BITS,
     TICKS,
+    Config,
     Footprint,
     Machine,
     Op,
     Sm,
+    Warp,
 )
 from tracekit.gpus.schema import MAX_WARPS
 from tracekit.models import ADMIT
@@ -28,6 +30,24 @@ from tracekit.native import count_bits, inline
 # that one variable of every warp does not fall in one set.
 _LOCAL_FIRST_LINE = 1 << 50
 _LOCAL_LINES = (1 << 17) + 37
+
+
+@inline
+def take_queue_entry(config: Config, sm: Sm, warp: Warp) -> None:
+    """Note the instruction that the unit has just been given. The next must wait for the oldest to leave."""
+    unit = sm.units[LOAD_STORE_UNIT]
+    sm.queue[sm.queue_head] = unit.free >> TICK_BITS
+    sm.queue_head = sm.queue_head + 1 if sm.queue_head + 1 < config.queue_entries else 0
+    unit.opens = unit.blocked_until = sm.queue[sm.queue_head]
+    warp.next_access = sm.public.cycle + config.access_interval
+
+
+@inline
+def _last_pass(config: Config, sm: Sm, warp: Warp, start: int, ticks: int, pass_ticks: int) -> int:
+    """The cycle at which the last pass of the `ticks` of work begun at `start` begins."""
+    paced = max(warp.accesses_done, start) + int((ticks - pass_ticks) * config.warp_slowdown) + pass_ticks
+    warp.accesses_done = max(paced, sm.units[LOAD_STORE_UNIT].free)
+    return (warp.accesses_done - pass_ticks) >> TICK_BITS
 
 
 @inline
@@ -107,8 +127,8 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
         base = _LOCAL_FIRST_LINE + (sm.public.index * MAX_WARPS + slot) * _LOCAL_LINES
         base += address >> WORD_BITS & (1 << 17) - 1
         words = max(1, op.width >> WORD_BITS)
-    least = unit.free + max(config.instruction_ticks, found.wavefronts * TICKS)
     line_ticks = config.line_ticks if op.cached else config.bypass_line_ticks
+    start, passes_ticks = unit.free, max(config.instruction_ticks, found.wavefronts * TICKS)
     for request in range(warp.next_line, found.lines * words):
         index, word = (request, 0) if words == 1 else (request % found.lines, request // found.lines)
         line, sectors, cycle = (
@@ -130,9 +150,9 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
                 warp.requests_ready = max(warp.requests_ready, done)
             warp.stores_done = max(warp.stores_done, done)
         unit.free += line_ticks
-    unit.free = max(unit.free, least)
-    last_pass = max(unit.free - max(line_ticks, config.instruction_ticks), sm.public.cycle << TICK_BITS)
-    warp.data_ready = max(warp.requests_ready, (last_pass >> TICK_BITS) + config.l1_latency)
+    unit.free = max(unit.free, start + passes_ticks)
+    last_pass = _last_pass(config, sm, warp, start, passes_ticks, max(line_ticks, config.instruction_ticks))
+    warp.data_ready = max(warp.requests_ready, last_pass + config.l1_latency)
     if warp.requests:
         mshr.expect(m, sm, slot, 0, warp.requests_ready)
     run.counts.global_load_requests += op.action == LOAD and not op.local
@@ -153,12 +173,13 @@ def access(m: Machine, sm: Sm, slot: int, op: Op) -> int:
         found = footprint(m, op, in_shared, address, pattern, warp.mask)
         if in_shared:
             run.counts.shared_wavefronts += found.wavefronts
-            unit.free += found.wavefronts * op.unit_ticks
+            start, ticks = unit.free, found.wavefronts * op.unit_ticks
+            unit.free += ticks
             if not op.to_shared:
-                warp.data_ready = ((unit.free - op.unit_ticks) >> TICK_BITS) + op.latency
+                warp.data_ready = _last_pass(run.config, sm, warp, start, ticks, op.unit_ticks) + op.latency
         else:
             answer = _access_lines(m, sm, slot, op, found, address)
             if answer != ADMIT:
                 break
-    unit.opens = unit.blocked_until = (unit.free - run.config.queue_ticks) >> TICK_BITS
+    take_queue_entry(run.config, sm, warp)
     return answer

@@ -1,4 +1,4 @@
-"""The replay loop: each SM in turn runs a short quantum of cycles, skipping those in which nothing happens."""
+"""The replay loop: each SM in turn runs a short quantum of cycles, skipping those that are idle."""
 
 from tracekit.engine import mshr
 from tracekit.engine.accounting import sample_activity

@@ -1,18 +1,17 @@
 """Turns the state of a card that has finished a kernel into a row of results."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tracekit.engine.card import Card
-from tracekit.engine.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Tally
+from tracekit.engine.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Skip, Tally
 from tracekit.metrics import METRICS
 from tracekit.results import CAUSES
+from tracekit.trace.counts import Counts
 from tracekit.trace.opcodes import opcode_class
-
-# A stretch that sampling left out: the simulated cycle at which it did, and what it stands for.
-Skip = tuple[int, Tally]
 
 
 def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
@@ -75,15 +74,15 @@ def _counters(card: Card, total: Tally, profile: Any) -> list[dict[str, Any]]:
     return [{"counter": name, "value": float(value)} for name, value in counters.items()]
 
 
-def outcome(card: Card, skips: list[Skip], executed: tuple[Any, Any] | None) -> dict[str, Any]:
-    """`executed` is each instruction's warp and thread count in the whole trace, if only a part was run."""
+def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict[str, Any]:
+    """`counts` gives the exact instruction counts, should only a part have been simulated."""
     gpu, launch, run = card.gpu, card.kernel.launch, card.run
     simulated = Tally.of(card)
     total = sum((left_out for _, left_out in skips), simulated)
     skipped_cycles = total.cycles - simulated.cycles
     profile = total.profile.round().astype(np.int64)
-    if executed is not None:
-        profile[:, EXECUTED], profile[:, LANES] = executed
+    if skips:
+        profile[:, EXECUTED], profile[:, LANES] = counts().warps, counts().threads
     warp_instructions = int(profile[:, EXECUTED].sum())
     stalls = profile[:, FIRST_CAUSE:].sum(axis=0)
 

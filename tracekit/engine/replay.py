@@ -1,21 +1,26 @@
 """Replays kernels on a card, one after another."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, Literal
 
 from tracekit.engine.card import Card
 from tracekit.engine.occupancy import occupancy
 from tracekit.engine.outcome import outcome
-from tracekit.engine.sampling import Sampler
+from tracekit.engine.sampling import run_sampled
+from tracekit.engine.tally import Skip
 from tracekit.errors import warn
 from tracekit.gpus import Gpu, load_gpu
 from tracekit.models.compile import CompiledModel, compile_model
 from tracekit.models.registry import Kind
 from tracekit.names import short_name
+from tracekit.trace.counts import count_instructions
 from tracekit.trace.kernel import Kernel
 
 Caches = Literal["cold", "carry", "warm"]
 Progress = Callable[[str, float], None]
+
+_LONG_RUN_INSTRUCTIONS = 5_000_000
 
 
 def _model_parameter(key: str) -> tuple[str, str] | None:
@@ -32,7 +37,7 @@ def configured_gpu(gpu: Any, settings: Mapping[str, Any]) -> Gpu:
 def configured_model(
     kind: Kind, model: str | type | None, gpu: Gpu, settings: Mapping[str, Any]
 ) -> CompiledModel:
-    """The model, or the card's own, with the card's values for its parameters and then those in `settings`."""
+    """The model, or the card's own, with parameters from the card and then from `settings`."""
     section = getattr(gpu, kind)
     model = model or section.name
     parameters = dict(section.parameters.get(model.lower(), {})) if isinstance(model, str) else {}
@@ -55,23 +60,43 @@ def _check_fit(kernels: Sequence[Kernel], gpu: Gpu) -> None:
         )
 
 
+def _replay_kernel(
+    card: Card, kernel: Kernel, warm: bool, sample: bool, progress: Callable[[float], None] | None
+) -> dict[str, Any]:
+    counts = cache(lambda: count_instructions(kernel))
+
+    def report(instructions: float) -> None:
+        # Counting reads the trace once more, so only a long run pays for it.
+        if progress and instructions > _LONG_RUN_INSTRUCTIONS:
+            progress(min(1.0, instructions / counts().warps.sum()))
+
+    card.on_progress = report
+    skips: list[Skip] = []
+    for is_second_run in (False, True) if warm else (False,):
+        card.start(kernel, warm_code=is_second_run)
+        if sample:
+            skips = run_sampled(card, counts())
+        else:
+            card.finish()
+    return outcome(card, skips, counts)
+
+
 def replay_kernels(
     card: Card, kernels: Sequence[Kernel], caches: Caches | None, sample: bool, progress: Progress | None
 ) -> Iterator[dict[str, Any]]:
     """Yield a row of results for each kernel."""
     _check_fit(kernels, card.gpu)
-    for position, kernel in enumerate(kernels):
+
+    def report(position: int, done: float) -> None:
         if progress:
-            label = short_name(kernel.launch.name)
-            card.on_progress = lambda done, label=label, position=position: progress(  # type: ignore[misc]
-                label, (position + done) / len(kernels)
-            )
+            progress(short_name(kernels[position].launch.name), (position + done) / len(kernels))
+
+    for position, kernel in enumerate(kernels):
+        report(position, 0)
         mode = caches or kernel.launch.caches or "cold"
-        if mode == "cold" and position:
+        if mode != "carry" and position:
             card.flush_l2()
-        # A warm run is the second of two.
-        for warm_code in (False, True) if mode == "warm" else (False,):
-            card.start(kernel, warm_code)
-            skips, executed = Sampler(card).run() if sample else ([], None)
-            card.finish()
-        yield outcome(card, skips, executed) | {"caches": mode}
+        row = _replay_kernel(
+            card, kernel, mode == "warm", sample, partial(report, position) if progress else None
+        )
+        yield row | {"caches": mode}

@@ -10,6 +10,7 @@ from tracekit.engine.state import (
     DEPENDENCY,
     FENCE,
     FETCH,
+    LOAD_STORE_UNIT,
     MEMORY_WAIT,
     UNITS,
     Machine,
@@ -46,7 +47,7 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     """Look at the warp's current instruction. Returns the cycle at which its operands alone are ready."""
     warp, public = sm.warps[slot], sm.public.warps[slot]
     op = m.ops[warp.op]
-    latest = 0
+    latest = warp.next_access << CAUSE_BITS | DEPENDENCY if op.unit == LOAD_STORE_UNIT else 0
     for operand in range(op.operands, op.operands + op.reads):
         latest = max(latest, m.scoreboard[warp.scoreboard + m.operands[operand]])
     if op.action >= ASYNC_WAIT:

@@ -6,7 +6,7 @@ clearing. A resource that works at a fractional rate keeps the time at which it 
 
 from typing import Annotated, NamedTuple, get_args
 
-from tracekit.gpus.schema import MAX_BLOCKS, MAX_SCHEDULERS, MAX_WARPS
+from tracekit.gpus.schema import MAX_BLOCKS, MAX_QUEUE_ENTRIES, MAX_SCHEDULERS, MAX_WARPS
 from tracekit.gpus.schema import Unit as UnitName
 from tracekit.models import views
 from tracekit.native import Array, Byte, Int32
@@ -125,6 +125,8 @@ class Warp:
     data_ready: int
     requests_ready: int
     stores_done: int
+    next_access: int  # cycle from which it may issue another load/store instruction
+    accesses_done: int  # tick at which the load/store unit is through with its instructions
     barrier_op: int
     first_clock: int
     copies_done: int
@@ -169,6 +171,8 @@ class Sm:
     scheduler_of: Annotated[Array[Byte], MAX_WARPS]
     units: Annotated[Array[Unit], len(UNITS) * MAX_SCHEDULERS]
     parked: Annotated[Array[Byte], MAX_WARPS]  # warps whose load was refused, oldest first
+    queue: Annotated[Array[int], MAX_QUEUE_ENTRIES]  # when each recent instruction leaves the load/store unit
+    queue_head: int
     request_port: int  # tick
     response_port: int  # tick
     launch_port: int  # tick
@@ -176,6 +180,7 @@ class Sm:
     mshr_model: int  # address of the plug-in's record
     mshr_since: int
     ages: int
+    issued: int
     active_since: int
     active_until: int
     blocks: Annotated[Array[Block], MAX_BLOCKS]
@@ -282,7 +287,9 @@ class Config:
     block_turnaround: int
     dispatch_ticks: int
     warp_setup_ticks: int
-    queue_ticks: int
+    queue_entries: int
+    access_interval: int
+    warp_slowdown: float
     instruction_ticks: int
     line_ticks: int
     bypass_line_ticks: int
@@ -308,7 +315,9 @@ class Config:
     l2_slices: int  # in each partition
     l2_partitions: int
     l2_sector_ticks: int
+    l2_request_ticks: int
     l2_atomic_ticks: int
+    l2_same_word_ticks: int
     l2_latency: int
     l2_far: int
     l2_fetch_sectors: int
@@ -316,6 +325,8 @@ class Config:
     dram_read_ticks: int
     dram_write_ticks: int
     dram_latency: int  # beyond an L2 hit's
+    refresh_interval: int
+    refresh_cycles: int
     warps_per_block: int
     fetch_groups: int
     registers: int  # scoreboard entries a warp

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,9 @@ class Tally:
     def instructions(self) -> float:
         return self.count("warp_instructions")
 
+    def lasting(self, cycles: float) -> Tally:
+        return replace(self, cycles=cycles)
+
     def __add__(self, other: Tally) -> Tally:
         return Tally(
             *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
@@ -54,3 +57,7 @@ class Tally:
 
     def __sub__(self, other: Tally) -> Tally:
         return self + other * -1
+
+
+# A stretch that sampling left out: the simulated cycle at which it did, and what it stands for.
+Skip = tuple[int, Tally]

@@ -4,10 +4,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MAX_WARPS, MAX_BLOCKS, MAX_SCHEDULERS = 64, 32, 8
+MAX_WARPS, MAX_BLOCKS, MAX_SCHEDULERS, MAX_QUEUE_ENTRIES = 64, 32, 8, 128
 
 Unit = Literal[
-    "core", "integer", "multiplier", "fp64", "sfu", "tensor", "uniform", "branch", "constant", "load_store"
+    "core",
+    "integer",
+    "multiplier",
+    "fp64",
+    "sfu",
+    "tensor",
+    "uniform",
+    "branch",
+    "barrier",
+    "constant",
+    "load_store",
 ]
 InstructionClass = Literal[
     "fp32", "fp16", "fp64", "integer", "compare", "shift", "multiply", "multiply_as_move", "special_function",
@@ -83,7 +93,9 @@ class Timing(Section):
 
 
 class LoadStore(Section):
-    queue_cycles: Cycles = _doc("backlog at which the load/store unit stops taking instructions")
+    queue_entries: int = _doc("instructions that the load/store unit holds", ge=1, le=MAX_QUEUE_ENTRIES)
+    warp_interval_cycles: Cycles = _doc("between two of one warp's load/store instructions")
+    warp_slowdown: float = _doc("how much longer the unit's work takes a warp that has it alone", ge=1, le=8)
     instruction_cycles: Duration = _doc("least time that the unit spends on a global or local instruction")
     line_cycles: Duration = _doc("its time for each 128-byte line that goes through L1")
     bypass_line_cycles: Duration = _doc("its time for each line that goes past L1")
@@ -138,7 +150,9 @@ class L2(Section):
     partitions: int = _doc("an SM reads through its own, which keeps copies of the others' lines", ge=1, le=8)
     far_cycles: Cycles = _doc("added when the data comes from another partition")
     fetch_bytes: int = _doc("least that a miss reads from DRAM: 32, 64 or 128", ge=32, le=128)
-    atomic_cycles: Duration = _doc("a slice's time for one atomic on a sector")
+    request_cycles: Duration = _doc("least time that a slice spends on a request")
+    atomic_cycles: Duration = _doc("a slice's time for the atomics on one sector")
+    same_word_cycles: Duration = _doc("its time for each further atomic on the same word")
 
 
 class Dram(Section):
@@ -147,6 +161,8 @@ class Dram(Section):
     read_efficiency: float = _doc("share of the peak that reads reach, after refresh and ECC", ge=0.01, le=1)
     write_efficiency: float = _doc("the same for writes, bus turnaround included", ge=0.01, le=1)
     latency_cycles: Cycles = _doc("of a load that misses L2, from issue to use")
+    refresh_interval_ns: Rate = _doc("from one refresh of a channel to the next")
+    refresh_ns: Duration = _doc("how long a refresh holds up reads")
 
 
 class Model(Section):

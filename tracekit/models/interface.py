@@ -45,7 +45,7 @@ def counter(meaning: str = "") -> Any:
 class Scheduler:
     """Chooses which warp issues. Each hardware scheduler has its own instance, and hears of its own warps."""
 
-    # Set this before returning NO_WARP to sleep until that cycle; otherwise `pick` is asked at every issue slot.
+    # Set this and return NO_WARP to sleep until that cycle; otherwise `pick` is asked at every issue slot.
     idle_until: int = state()
     index: int = state()  # which of the SM's schedulers this is
 

@@ -1,4 +1,4 @@
-"""What a plug-in sees of its SM. The engine keeps these up to date; plug-ins only read them, except where noted."""
+"""What a plug-in sees of its SM. Plug-ins only read these, except where noted."""
 
 from typing import Annotated
 

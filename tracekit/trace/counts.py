@@ -63,3 +63,14 @@ def warp_lengths(chunk: Chunk) -> NDArray[np.int64]:
     before = np.append(0, (_step_repeats(chunk) * chunk.steps["count"]).cumsum())
     first = chunk.scripts["first_step"]
     return (before[first + chunk.scripts["steps"]] - before[first])[chunk.warps["script"]]
+
+
+def trip_lengths(steps: NDArray[np.void]) -> NDArray[np.int64]:
+    """For each step that opens an outermost loop, the instructions in one trip; 0 for the other steps."""
+    kinds, counts = steps["kind"].astype(np.uint8), steps["count"].copy()
+    through = (_repeats(kinds, counts) * counts).cumsum()
+    depth = (kinds == LOOP).cumsum() - (kinds == END).cumsum()
+    opens, closes = (kinds == LOOP) & (depth == 1), (kinds == END) & (depth == 0)
+    lengths = np.zeros(len(steps), np.int64)
+    lengths[opens] = (through[closes] - through[opens]) // counts[opens]
+    return lengths

@@ -1,0 +1,27 @@
+"""Sampled replay: simulate stretches of a kernel on the whole card, and leave out more of the same.
+
+Contention stays right because every SM is simulated at its true occupancy. What is left out, trips of a long
+loop or whole waves of blocks, is charged at the rate that was measured just before.
+"""
+
+from tracekit.engine.card import Card
+from tracekit.engine.sampling.ledger import Ledger
+from tracekit.engine.sampling.loops import LoopSkipper
+from tracekit.engine.sampling.waves import WaveSkipper
+from tracekit.engine.tally import Skip
+from tracekit.trace.counts import Counts
+
+# A kernel this short takes a fraction of a second, so it is replayed whole.
+WHOLE_BELOW = 1_000_000
+
+
+def run_sampled(card: Card, counts: Counts) -> list[Skip]:
+    """Run the started kernel to its end. Returns what was left out."""
+    if counts.warps.sum() < WHOLE_BELOW:
+        card.finish()
+        return []
+    ledger = Ledger(card, counts)
+    waves, loops = WaveSkipper(ledger), LoopSkipper(ledger)
+    while not waves.finished:
+        loops.round(waves.advance)
+    return ledger.skips

@@ -1,0 +1,51 @@
+"""The account of what was simulated and what was left out."""
+
+import numpy as np
+
+from tracekit.engine.cache import EMPTY
+from tracekit.engine.card import Card
+from tracekit.engine.state import LINE_BITS
+from tracekit.engine.tally import Skip, Tally
+from tracekit.trace.counts import Counts
+
+
+class Ledger:
+    def __init__(self, card: Card, counts: Counts) -> None:
+        self.card, self.blocks, self.instructions = card, counts.blocks, int(counts.warps.sum())
+        self.skips: list[Skip] = []
+        self.dropped_blocks = 0
+        self.left_out = Tally.of(card) * 0
+
+    @property
+    def pending_blocks(self) -> int:
+        return self.blocks - self.dropped_blocks - int(self.card.run["dispatched"])
+
+    def total(self) -> Tally:
+        return Tally.of(self.card) + self.left_out
+
+    def leave_out(self, tally: Tally, recent_accesses: int) -> None:
+        """`recent_accesses` is the cache-access count at which the measured stretch began."""
+        self.skips.append((int(self.card.run["cycle"]), tally))
+        self.left_out += tally
+        self._age_l2(tally.count("dram_read_bytes"), recent_accesses)
+
+    def _age_l2(self, streamed_bytes: float, recent_accesses: int) -> None:
+        """Drop the clean lines that the data left out would have evicted, lest a later block hit them."""
+        tags, lines = self.card.arrays["l2_tags"], self.card.arrays["l2_lines"]
+        held = np.flatnonzero(tags != EMPTY)
+        excess = len(held) + (int(streamed_bytes) >> LINE_BITS) - len(tags)
+        if excess <= 0:
+            return
+        now = int(self.card.run["accesses"])
+        unused_for = (now - lines["used"][held].astype(np.int64)) & 0xFFFFFFFF
+        stale = (unused_for > now - recent_accesses) & (lines["dirty"][held] == 0)
+        tags[held[stale][np.argsort(-unused_for[stale], kind="stable")[:excess]]] = EMPTY
+
+    def l2_is_settling(self, stretch: Tally) -> bool:
+        """Whether heavy writes are still filling L2, so that their write-backs have yet to take bandwidth."""
+        gpu = self.card.gpu
+        written = stretch.count("l2_write_sectors") * 32
+        peak = gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz * stretch.cycles
+        so_far = Tally.of(self.card)
+        filled = so_far.count("dram_read_bytes") + so_far.count("l2_write_sectors") * 32
+        return written > 0.05 * peak and filled < 1.5 * gpu.l2.bytes

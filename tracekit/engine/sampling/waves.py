@@ -1,0 +1,105 @@
+"""Leaves out whole waves of blocks that are like those just simulated."""
+
+from typing import Any
+
+import numpy as np
+
+from tracekit.engine.sampling.ledger import Ledger
+from tracekit.engine.state import FINISHED, NEEDS_BLOCKS
+from tracekit.engine.tally import Tally
+from tracekit.trace.counts import warp_lengths
+
+# A period is the whole waves between two decisions; it is at least this many simulated instructions.
+PERIOD_INSTRUCTIONS = 250_000
+# Periods are spread over the grid until about this much has been simulated.
+BUDGET_INSTRUCTIONS = 2_000_000
+# A first wave that stands for this many cycles is not distorted by its cold start.
+LONG_WAVE_CYCLES = 200_000
+RATE_TOLERANCE = 0.04
+WORK_TOLERANCE = 0.15
+
+
+class WaveSkipper:
+    """Runs the card, stopping it whenever a block ends and the next wave is due."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.card = ledger, ledger.card
+        self.finished = False
+        self._next_stop = self.card.wave_blocks
+        self._rates: list[float] = []
+        self._is_first = True
+        self._work = self._block_work()
+        self._begin_period()
+
+    def _begin_period(self) -> None:
+        self._period_start, self._simulated_at_start = self.ledger.total(), self.card.instructions
+        self._accesses_at_start = int(self.card.run["accesses"])
+        self._period_work: list[Any] = []
+
+    def _block_work(self) -> Any:
+        """Instructions of each block in the window."""
+        warps = self.card.kernel.launch.warps_per_block
+        lengths = [warp_lengths(chunk).reshape(-1, warps).sum(axis=1) for chunk in self.card.window.chunks]
+        return np.concatenate([np.empty(0, np.int64), *lengths])
+
+    def _slide(self) -> None:
+        self.card.slide_window()
+        self._work = self._block_work()
+
+    def advance(self, instructions: int) -> bool:
+        """Simulate about so many instructions. False once the kernel has ended."""
+        card, run = self.card, self.card.run
+        target = card.instructions + instructions
+        while not self.finished and card.instructions < target:
+            first = int(run["next_block"])
+            run["window_blocks"] = min(len(self._work), first + self._next_stop - run["dispatched"])
+            run["more_blocks"] = run["window_blocks"] < len(self._work) or card.window.has_more
+            status = card.step(target - card.instructions)
+            self._period_work.append(self._work[first : run["next_block"]])
+            self.finished = status == FINISHED
+            if status == NEEDS_BLOCKS and run["dispatched"] == self._next_stop:
+                self._next_stop += card.wave_blocks
+                self._end_of_wave()
+            elif status == NEEDS_BLOCKS:
+                self._slide()
+            card.on_progress(card.instructions + self.ledger.left_out.instructions)
+        return not self.finished
+
+    def _end_of_wave(self) -> None:
+        simulated = self.card.instructions - self._simulated_at_start
+        period = self.ledger.total() - self._period_start
+        if simulated < PERIOD_INSTRUCTIONS:
+            return
+        is_long = period.cycles > LONG_WAVE_CYCLES
+        if is_long or not self._is_first:
+            self._rates.append(period.cycles / period.instructions)
+        self._is_first = False
+        change = abs(self._rates[-1] / self._rates[-2] - 1) if len(self._rates) > 1 else None
+        is_steady = is_long if change is None else change < RATE_TOLERANCE
+        # Where the rate keeps changing, no more is left out than the period's own share of the error allows.
+        if (is_steady or change is not None) and not self.ledger.l2_is_settling(period):
+            work = np.concatenate(self._period_work)
+            periods_left = max(1, (BUDGET_INSTRUCTIONS - self.card.instructions) // simulated)
+            spare = self.ledger.pending_blocks - (periods_left - 1) * len(work) - 1
+            blocks = spare // periods_left if is_steady else min(spare, len(work) * (len(self._rates) // 3))
+            self._drop(blocks // self.card.wave_blocks, work, period)
+        self._begin_period()
+
+    def _drop(self, waves: int, like: Any, period: Tally) -> None:
+        """Pass over up to `waves` waves, stopping at blocks whose work is unlike that of the blocks in `like`."""
+        run, dropped_work = self.card.run, 0
+        remaining = waves * self.card.wave_blocks
+        typical, longest = like.mean(), like.max()
+        while remaining > 0:
+            first = int(run["next_block"])
+            if first == len(self._work):
+                self._slide()
+                continue
+            work = self._work[first : first + min(remaining, self.card.wave_blocks)]
+            if abs(work.mean() / typical - 1) > WORK_TOLERANCE or work.max() > 1.5 * longest:
+                break
+            run["next_block"] += len(work)
+            self.ledger.dropped_blocks += len(work)
+            remaining, dropped_work = remaining - len(work), dropped_work + int(work.sum())
+        if dropped_work:
+            self.ledger.leave_out(period * (dropped_work / period.instructions), self._accesses_at_start)
