@@ -48,7 +48,7 @@ def replay(
         configured_model("mshr", mshr, configured, settings),
         timeline,
     )
-    kernels = select_kernels(open_trace(source), kernel, launches)
+    kernels = select_kernels(open_trace(source, gpu=configured), kernel, launches)
     common = {
         "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
         "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],
