@@ -116,11 +116,11 @@ class Index:
         """Equal for indices that differ only by a constant."""
         return frozenset(self.terms.items())
 
-    @property
+    @cached_property
     def strides(self) -> dict[Loop, int]:
         return {term: factor for term, factor in self.terms.items() if isinstance(term, Loop)}
 
-    @property
+    @cached_property
     def start(self) -> Index:
         """The varying part, on the first trip of every loop."""
         return Index(0, {term: factor for term, factor in self.terms.items() if isinstance(term, Field)})

@@ -32,9 +32,9 @@ def arguments_for(generator: Callable[..., Any], settings: Mapping[str, object])
     keys = dict(list(inspect.signature(generator, eval_str=True).parameters.items())[1:])
     given = {key.lower(): as_text(value) for key, value in settings.items() if value is not None}
     names = [name.lower() for name in keys]
-    for key in given:
-        if key not in names:
-            raise unknown("parameter", key, names)
+    for setting in given:
+        if setting not in names:
+            raise unknown("parameter", setting, names)
     arguments = {}
     for name, key in keys.items():
         if name.lower() in given:

@@ -137,10 +137,10 @@ class _Tiled(_Symv):
         def cell(row: Index | int, column: Index) -> Element:
             return self.stage[column + row * (edge + 1)]
 
-        for at in range(0, edge, groups):
-            column = self.origin + across * edge + group + at
+        for step in range(0, edge, groups):
+            column = self.origin + across * edge + group + step
             value = self.entry(self.origin + down * edge + lane, column, column < self.n)
-            kernel.store(cell(lane, group + at), value)
+            kernel.store(cell(lane, group + step), value)
         kernel.barrier()
         if down == across:
             for at in own:

@@ -15,6 +15,8 @@ from tracekit.trace.program import Program
 
 # Registers that the scheduler may spend on hoisting, beyond what the source order needs.
 _HOISTING_REGISTERS = 4
+_LEAST_HOISTING = 2  # with fewer to spare than this, it gives up a step of occupancy
+_TRIES_AT_OCCUPANCY = 4
 
 
 def _registers_for(gpu: Gpu, warps: int) -> int:
@@ -29,7 +31,7 @@ def compile_kernel(
     """The final operations, their instructions, and the registers that a thread needs."""
     if gpu.architecture >= 20 and not assembly:
         source = merge_shared_loads(source)
-    lowered = lower(source, gpu.architecture, short_addresses=assembly or gpu.architecture < 20)
+    lowered = lower(source, gpu.architecture, assembly)
     limit = _registers_for(gpu, -(-threads // WARP_SIZE))
     reserved = 0 if assembly else 1  # the stack pointer
     needed = int(pressure(lowered, live_ranges(lowered)).max()) + reserved
@@ -37,12 +39,13 @@ def compile_kernel(
     if needed <= limit:
         # Registers are free up to the next step down in occupancy.
         steps = [_registers_for(gpu, warps) for warps in range(1, gpu.sm.warps + 1)]
-        wanted = min([limit, *(step for step in steps if step >= wanted)])
+        wanted = min([limit, *(step for step in steps if step >= needed + _LEAST_HOISTING)])
     # Aligned vectors can leave holes in the register file, so a tight fit may take several tries.
     for margin in range(limit // 2):
         ops = schedule(lowered, wanted - reserved - margin)
         ops = spill(ops, limit - reserved, margin)
-        numbers = allocate(ops, limit, reserved, allocation if gpu.registers.banks else "naive")
+        ceiling = min(wanted, limit) if margin < _TRIES_AT_OCCUPANCY else limit
+        numbers = allocate(ops, ceiling, reserved, allocation if gpu.registers.banks else "naive")
         if numbers is not None:
             used = max((number + group.words for group, number in numbers.items()), default=1)
             return ops, listing(ops, numbers, gpu.architecture), used

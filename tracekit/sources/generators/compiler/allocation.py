@@ -1,6 +1,6 @@
 """Gives each value its registers, with or without regard for Kepler's four banks."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import permutations
 
 from tracekit.sources.generators.code import Group, Op, Value
@@ -9,6 +9,7 @@ from tracekit.sources.generators.compiler.liveness import live_ranges
 ALLOCATIONS = ("compiler", "naive", "conflict-free")
 _STACK_POINTER = 1
 _BANK_PERIOD = 8
+_REGISTERS_OF_BANK = ((0, 2), (1, 3), (4, 6), (5, 7))
 
 Word = tuple[Group, int]
 
@@ -45,16 +46,18 @@ def allocate(ops: list[Op], limit: int, reserved: int, allocation: str) -> dict[
     for group in sorted(ranges, key=order):
         (first, last), words = ranges[group], group.words
         span = (1 << last) - (1 << first)
-        clashes = Counter((offset, banks[word]) for offset, word in partners.get(group, ()) if word in banks)
         costs = [0] * _BANK_PERIOD
-        for (offset, taken), count in clashes.items():
-            for start in range(0, _BANK_PERIOD, words):
-                costs[start] += count * (bank(start + offset) == taken)
+        for offset, word in partners.get(group, ()):
+            if word in banks:
+                for register in _REGISTERS_OF_BANK[banks[word]]:
+                    costs[register - offset] += 1
         best, least = None, min(costs[::words])
         for number in range(0, limit - words + 1, words):
+            if busy[number] & span:
+                continue
             if best is not None and (costs[best % _BANK_PERIOD] == least or number > top + _BANK_PERIOD):
                 break
-            if busy[number] & span or any(busy[number + word] & span for word in range(1, words)):
+            if words > 1 and any(busy[number + word] & span for word in range(1, words)):
                 continue
             if best is None or costs[number % _BANK_PERIOD] < costs[best % _BANK_PERIOD]:
                 best = number

@@ -1,5 +1,7 @@
 """Writes allocated operations as a trace's static program."""
 
+from functools import cache
+
 from tracekit.sources.generators.code import Group, Op, Value
 from tracekit.sources.generators.index import Loop, Mask
 from tracekit.trace.program import Instruction, Program, Register
@@ -12,6 +14,7 @@ def listing(ops: list[Op], numbers: dict[Group, int], architecture: int) -> Prog
         # Kepler puts a control word before every seven instructions.
         return 8 * (position + position // 7 + 1 if architecture >= 30 else position)
 
+    @cache
     def register(value: Value) -> Register:
         return Register(f"R{numbers[value.group] + value.offset}", value.words)
 

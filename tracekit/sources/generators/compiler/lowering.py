@@ -10,16 +10,17 @@ _MASK_PREDICATE, _BRANCH_PREDICATE = "P4", "P5"
 _BOUND = "c[0x0][0x100]"
 
 
-def lower(source: list[Op], architecture: int, short_addresses: bool) -> list[Op]:
-    lowering = _Lowering(architecture, short_addresses)
+def lower(source: list[Op], architecture: int, assembly: bool) -> list[Op]:
+    lowering = _Lowering(architecture, assembly)
     for op in source:
         lowering.add(op)
     return [*lowering.done, *lowering.pending, Op("EXIT")]
 
 
 class _Lowering:
-    def __init__(self, architecture: int, short_addresses: bool) -> None:
-        self.architecture, self.short_addresses = architecture, short_addresses
+    def __init__(self, architecture: int, assembly: bool) -> None:
+        self.architecture, self.assembly = architecture, assembly
+        self.short_addresses = assembly or architecture < 20
         # An open loop, branch or timed stretch is pending, so that its invariants can go ahead of it.
         self.done: list[Op] = []
         self.pending: list[Op] = []
@@ -61,9 +62,9 @@ class _Lowering:
             body, self.pending = self.pending, self.done
             for name in sorted(reads - self.invariants.keys()):
                 self.invariants[name] = self.emit("S2R", f"{{0}}, {name}")
-            first, *rest = [self.invariants[name] for name in sorted(reads)] or [None]
-            value = self.emit("SHL", "{0}, {1}, 0x2", first) if first else self.emit("MOV", "{0}, RZ")
-            for other in filter(None, rest):
+            inputs = [self.invariants[name] for name in sorted(reads)]
+            value = self.emit("SHL", "{0}, {1}, 0x2", inputs[0]) if inputs else self.emit("MOV", "{0}, RZ")
+            for other in inputs[1:]:
                 value = self.emit("IMAD", f"{{0}}, {{1}}, {_BOUND}, {{2}}", other, value)
             self.invariants[key], self.pending = value, body
         return self.invariants[key]
@@ -139,7 +140,7 @@ class _Lowering:
         pitch = f"c[0x0][{array.argument + 8:#x}]"
         if array.stepped:
             pointer = self.stepped_pointer(element)
-            if row.constant:
+            if row.constant and not self.assembly:
                 pointer = self.offset(pointer, pitch, into=fresh(pointer.words))
         elif row.strides or row.constant:
             scaled = self.index(row, with_constant=True), self.index(column)
@@ -167,6 +168,8 @@ class _Lowering:
             address = self.index(element.address)
         else:
             address, immediate = self.global_address(element), element.column.constant * array.element_bytes
+            if self.assembly and array.stepped:
+                immediate = element.address.constant - array.base
             cached = op.result and array.read_only and self.architecture >= 35
             opcode = op.opcode + ("G" if cached or self.architecture >= 50 else "")
             opcode = sized(opcode + ("" if self.short_addresses else ".E"), op.width)

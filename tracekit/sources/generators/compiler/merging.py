@@ -1,6 +1,6 @@
 """Merges shared loads of adjacent, aligned elements into 64- and 128-bit loads, as ptxas does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -18,14 +18,12 @@ def merge_shared_loads(ops: list[Op]) -> list[Op]:
 
     # Loads can merge if no barrier, branch or shared store comes between them.
     neighbours: dict[tuple, dict[int, Op]] = defaultdict(dict)
-    stretch, written = 0, [op.result.group for op in ops if op.result]
-    seen: set[Group] = set()
-    rewritten = {group for group in written if group in seen or seen.add(group)}  # type: ignore[func-returns-value]
+    stretch, writes = 0, Counter(op.result.group for op in ops if op.result)
     for op in ops:
         address = op.element.address if op.element and op.element.array.space == "shared" else None
         if op.is_fence or (address and not op.result):
             stretch += 1
-        elif address and op.result and op.mask is None and op.result.group not in rewritten:
+        elif address and op.result and op.mask is None and writes[op.result.group] == 1:
             neighbours[stretch, address.stream, op.width].setdefault(address.constant, op)
 
     merged: dict[Op, Op] = {}

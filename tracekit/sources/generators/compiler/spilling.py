@@ -5,6 +5,7 @@ Spilling comes after scheduling, as in ptxas, so an unrolled loop reloads an acc
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 from tracekit.sources.generators.code import WORD, Array, Group, Op, Value, align, fresh, sized
 from tracekit.sources.generators.compiler.liveness import live_ranges, pressure
@@ -20,13 +21,14 @@ def spill(ops: list[Op], registers: int, margin: int) -> list[Op]:
     if not slots:
         return ops
 
+    element = cache(_STACK.__getitem__)
+
     def transfer(mnemonic: str, home: Value, scratch: Value, op: Op) -> Op:
         word, width = slots[home.group] + home.offset, WORD * home.words
-        access = Op(sized(mnemonic, width), element=_STACK[word], width=width)
+        opcode, place = sized(mnemonic, width), f"[R1+{WORD * word:#x}]"
         if mnemonic == "LDL":
-            return replace(access, text=f"{{0}}, [R1+{WORD * word:#x}]", result=scratch)
-        text = f"[R1+{WORD * word:#x}], {{0}}"
-        return replace(access, text=text, sources=(scratch,), mask=op.mask, guard=op.guard)
+            return Op(opcode, f"{{0}}, {place}", scratch, (), element(word), width)
+        return Op(opcode, f"{place}, {{0}}", None, (scratch,), element(word), width, op.mask, guard=op.guard)
 
     rewritten: list[Op] = []
     for op in ops:
