@@ -22,7 +22,11 @@ def test_allocation_decides_bank_conflicts():
     naive, free = (generate(SIX_BY_SIX, "gtx680", allocation=a)[0] for a in ("naive", "conflict-free"))
     assert conflicts(naive) > 0.5
     assert conflicts(free) < 0.05
-    assert free.launch.registers <= 63
+    assert free.launch.registers <= 63 and not mnemonics(free)["STL"]
+
+
+def test_hoisting_keeps_full_occupancy():
+    assert generate("sgemm-textbook:n=64", "gt630")[0].launch.registers <= 20
 
 
 def test_only_a_card_short_of_registers_spills():

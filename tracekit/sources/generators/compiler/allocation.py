@@ -47,9 +47,9 @@ def allocate(ops: list[Op], limit: int, reserved: int, allocation: str) -> dict[
         (first, last), words = ranges[group], group.words
         span = (1 << last) - (1 << first)
         costs = [0] * _BANK_PERIOD
-        for offset, word in partners.get(group, ()):
-            if word in banks:
-                for register in _REGISTERS_OF_BANK[banks[word]]:
+        for offset, partner in partners.get(group, ()):
+            if partner in banks:
+                for register in _REGISTERS_OF_BANK[banks[partner]]:
                     costs[register - offset] += 1
         best, least = None, min(costs[::words])
         for number in range(0, limit - words + 1, words):

@@ -18,7 +18,7 @@ _SHARED_REACH = 16  # how far ahead a shared load is worth its register
 def schedule(ops: list[Op], budget: int) -> list[Op]:
     """Reorder each stretch between fences. No hoist takes the live registers above `budget`."""
     ranges = live_ranges(ops)
-    free = budget - pressure(ops, ranges)
+    free = budget - np.append(0, pressure(ops, ranges))  # before each operation
     ordered: list[Op] = []
     for is_fence, run in groupby(ops, lambda op: op.is_fence):
         block, start = list(run), len(ordered)
@@ -88,7 +88,7 @@ def _reorder(block: list[Op], start: int, ranges: Ranges, free: np.ndarray) -> l
                 far = _space(block[position]) == "shared" and position - head > _SHARED_REACH
                 if position == head or (when := ready(position)) is None:
                     continue
-                if far or claims(position) > max(free[head:position].min(), 0):
+                if far or claims(position) > max(free[head : position + 1].min(), 0):
                     break
                 if when < time or when == now:
                     choice, time = position, when
@@ -96,7 +96,7 @@ def _reorder(block: list[Op], start: int, ranges: Ranges, free: np.ndarray) -> l
                     break
         hoisted = choice != head
         if hoisted:
-            free[head:choice] -= claims(choice)
+            free[head : choice + 1] -= claims(choice)
         if block[choice].early:
             early.remove(choice)
         for value in block[choice].sources:
