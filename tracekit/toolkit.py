@@ -86,7 +86,7 @@ def describe_exit(status: int) -> str:
 
 
 def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, quiet: bool) -> str:
-    """Run `command` under Nsight Compute, and give what that wrote to `log`. The card's clocks are left alone."""
+    """Run `command` under Nsight Compute, leaving the clocks alone. Gives the text of its `log`."""
     ncu = [find_tool("ncu"), "--clock-control", "none", "--target-processes", "all", "--log-file", str(log)]
     output = subprocess.DEVNULL if quiet else None
     done = subprocess.run([*ncu, *options, *command], stdout=output, stderr=output)

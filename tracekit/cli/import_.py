@@ -16,7 +16,7 @@ from tracekit.cli._output import progress_bar
     "--sass",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="A `cuobjdump -sass` listing, or a folder of *.sass: restores operands, predicates and control bits.",
+    help="A `cuobjdump -sass` listing, or a folder of *.sass, to restore predicates and control bits.",
 )
 @header_options
 def command(source: Path, output: Path, sass: tuple[Path, ...], **header: Any) -> None:

@@ -27,8 +27,8 @@ def _sanitizer() -> tuple[Path, Path]:
             if (home / "include/sanitizer.h").exists() and (library / "libsanitizer-public.so").exists():
                 return home / "include", library
     raise InputError(
-        "the Compute Sanitizer API (sanitizer.h, libsanitizer-public.so) was not found. It comes with the CUDA "
-        "toolkit: set CUDA_HOME, or pip install nvidia-cuda-sanitizer-api"
+        "the Compute Sanitizer API (sanitizer.h, libsanitizer-public.so) was not found. It comes with the "
+        "CUDA toolkit: set CUDA_HOME, or pip install nvidia-cuda-sanitizer-api"
     )
 
 

@@ -64,9 +64,17 @@ def store_counts(log: str, expected: Sequence[tuple[str, RecordedLaunch | None]]
 
 
 def count(
-    command: Sequence[str], launches: Sequence[RecordedLaunch], names: Sequence[str], processes: int
+    command: Sequence[str],
+    launches: Sequence[RecordedLaunch],
+    names: Sequence[str],
+    processes: int,
+    *,
+    cut_short: bool,
 ) -> bool:
-    """Run `command` again to count `launches`; `names` are all that it launched. False if nothing was counted."""
+    """Run `command` again to count `launches`; False if nothing was counted.
+
+    `names` are all that it launched. If the first run was `cut_short`, this one ends after the last launch.
+    """
     options = ["--csv", "--print-units", "base", "--print-kernel-base", "mangled", "--cache-control", "none"]
     options += [
         "--print-metric-instances",
@@ -85,6 +93,7 @@ def count(
         places = [place for place, (_, launch) in enumerate(expected) if launch]
         expected = expected[places[0] : places[-1] + 1]
         options += ["--launch-skip", str(places[0]), "--launch-count", str(len(expected))]
+        options += ["--kill", "yes"] if cut_short else []
 
     log, failure = launches[0].folder / "counts.csv", None
     try:

@@ -166,6 +166,8 @@ def rebuild(recorded: RecordedLaunch, *, counted: bool, notes: dict[str, str]) -
         caveats.append("has branches that no event decides; without counts, it takes the shortest paths")
     if any(cohort.path.jumps for cohort in cohorts):
         caveats.append("has events that no path of its listing connects; the trace jumps between them")
+    if launch.cluster != (1, 1, 1):
+        caveats.append("runs in clusters, which the engine does not model")
     caveats += _gaps(expansion, flow, runs)
     if caveats:
         notes["caveats"] = "; ".join(caveats)

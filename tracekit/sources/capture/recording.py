@@ -6,6 +6,7 @@ named in N.launch, and N.counts once the counting run is done. Nothing after tha
 
 import hashlib
 import os
+import signal
 import socketserver
 import struct
 import subprocess
@@ -79,6 +80,15 @@ def launches_in(folder: Path) -> list[RecordedLaunch]:
     return [RecordedLaunch(folder, number) for number in sorted(int(p.stem) for p in folder.glob("*.launch"))]
 
 
+def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:  # Ctrl-C ends the program, not the capture
+            process.terminate()
+            return -signal.SIGINT
+
+
 def record(
     command: Sequence[str],
     folder: Path,
@@ -114,7 +124,7 @@ def record(
             server.daemon_threads = True
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             try:
-                return subprocess.run(command, env=environment).returncode, names, len(processes)
+                return _run(command, environment), names, len(processes)
             finally:
                 server.shutdown()
     except OSError as error:

@@ -1,5 +1,6 @@
 """Captures a program's kernels on a real GPU."""
 
+import signal
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ from tracekit.trace.selection import selector
 
 Progress = Callable[[str, float], None]
 _MAX_BUFFER_MIB = 1 << 20
+_MAX_WARNINGS = 20
 
 
 def _named(launches: Sequence[RecordedLaunch]) -> str:
@@ -60,8 +62,10 @@ def kernels_of(
         for caveat in rebuilt.caveats:
             caveats[caveat].append(launch)
         yield rebuilt.kernel
-    for caveat, affected in caveats.items():
+    for caveat, affected in list(caveats.items())[:_MAX_WARNINGS]:
         warn(f"{_named(affected)} {caveat}")
+    if len(caveats) > _MAX_WARNINGS:
+        warn(f"{len(caveats) - _MAX_WARNINGS} more caveats are in the kernels' notes; see `tracekit info`")
 
 
 def _problems(program: str, status: int, launches: Sequence[RecordedLaunch]) -> list[str]:
@@ -104,7 +108,11 @@ def capture(
             recorded = launches_in(Path(folder))
             whole = [launch for launch in recorded if not launch.facts["error"]]
             listing = pool.submit(disassemble, whole)
-            counted = counts and bool(whole) and count(words, whole, names, processes)
+            counted = (
+                counts
+                and bool(whole)
+                and count(words, whole, names, processes, cut_short=status == -signal.SIGINT)
+            )
             for task in (loading, listing):
                 task.result()
         from tracekit.trace.file import read_trace, write_trace
