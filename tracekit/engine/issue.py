@@ -50,7 +50,6 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     profile.executed += 1
     profile.lanes += count_bits(warp.mask)
     run.counts.warp_instructions += 1
-    sm.issued += 1
     sm.public.warps[slot].issued += 1
     tell(run, run.config.hooks.scheduler_on_issue, scheduler.model, (sm.public, slot))
     if op.register_ticks:

@@ -180,7 +180,6 @@ class Sm:
     mshr_model: int  # address of the plug-in's record
     mshr_since: int
     ages: int
-    issued: int
     active_since: int
     active_until: int
     blocks: Annotated[Array[Block], MAX_BLOCKS]

@@ -12,15 +12,16 @@ import numpy as np
 from tracekit.engine.card import Card
 from tracekit.engine.sampling.ledger import Ledger
 from tracekit.engine.tally import Tally
+from tracekit.gpus.schema import MAX_WARPS
 from tracekit.trace.counts import trip_lengths
 
 # A measured stretch is whole trips of every warp, and at least this long.
-STRETCH_INSTRUCTIONS, STRETCH_CYCLES = 60_000, 3_000
+STRETCH_INSTRUCTIONS, STRETCH_CYCLES = 100_000, 4_000
 RATE_TOLERANCE = 0.02
 MOST_STRETCHES = 6
-# A block stops short at its last trip. This much of a skip may be lost that way: more while other blocks
-# wait to take its place, as the card then stays full.
-CLIPPED_SHARE, CLIPPED_SHARE_IN_TAIL = 0.25, 0.10
+# A block stops short at its last trip. This much of a skip may be lost that way: less near the end, where
+# the order in which blocks finish shapes the tail.
+CLIPPED_SHARE, CLIPPED_SHARE_NEAR_END = 0.25, 0.04
 
 
 class _Blocks(NamedTuple):
@@ -29,6 +30,30 @@ class _Blocks(NamedTuple):
     warps: Any
     spare_trips: Any  # that all its warps have beyond their current one; 0 unless they are in the same loop
     trip: Any  # instructions in one trip of all its warps
+    loop: Any  # tells apart loops of different lengths or places in the program
+
+
+class _Mark(NamedTuple):
+    tally: Tally
+    issued: Any  # by SM, block slot and warp
+    ages: Any  # by SM and block slot: it changes when another block takes the slot
+    accesses: int
+
+
+def _rates(blocks: _Blocks, before: _Mark, after: _Mark) -> Any:
+    """The instructions that each block issues in the time between two marks.
+
+    Blocks in the same loop on equally full SMs get their mean, so that noise does not pull them apart.
+    """
+    stayed = (before.ages == after.ages) & (blocks.warps > 0)
+    issued = np.maximum(0, after.issued - before.issued).sum(axis=2) * stayed
+    sm_warps = blocks.warps.sum(axis=1, keepdims=True)
+    _, kinds = np.unique(blocks.loop * (MAX_WARPS + 1) + sm_warps, return_inverse=True)
+    warps = np.bincount(kinds.ravel(), (blocks.warps * stayed).ravel())
+    # A kind that is new since the first mark is taken to run at the card's mean.
+    mean = (after.tally - before.tally).instructions / max(1, blocks.warps.sum())
+    per_warp = np.where(warps > 0, np.bincount(kinds.ravel(), issued.ravel()) / np.maximum(1, warps), mean)
+    return per_warp[kinds] * blocks.warps
 
 
 class LoopSkipper:
@@ -53,10 +78,14 @@ class LoopSkipper:
         together = ((trips == trips.max(axis=2, keepdims=True)) | ~resident).all(axis=2) & looping.any(axis=2)
         spare = np.where(looping, loop["trips"] - loop["iteration"] - 1, np.iinfo(np.int64).max).min(axis=2)
         trip = self._trip_lengths[np.where(looping, loop["step"] - 1, -1)].sum(axis=2)
-        return _Blocks(resident.sum(axis=2), np.where(together, spare, 0), trip)
+        first_op = self._steps["first"][np.where(looping, loop["step"], 0)].max(axis=2) if len(self._steps) else 0
+        identity = trips.max(axis=2) * len(self.card.kernel.program) + first_op
+        return _Blocks(resident.sum(axis=2), np.where(together, spare, 0), trip, identity)
 
-    def _issued_by_sm(self) -> Any:
-        return self.card.sms["issued"].copy()
+    def _mark(self) -> _Mark:
+        warps = self.card.sms["public"]["warps"]
+        issued, ages = self._by_block(warps["issued"] * warps["resident"]), self._by_block(warps["age"])
+        return _Mark(Tally.of(self.card), issued, ages[:, :, 0].copy(), int(self.card.run["accesses"]))
 
     def round(self, advance: Callable[[int], bool]) -> None:
         """Simulate on; and if the warps are in long loops, measure their rate and skip."""
@@ -68,29 +97,25 @@ class LoopSkipper:
             return
         if not advance(length):  # lets the caches and queues settle
             return
-        marks = [(Tally.of(self.card), self._issued_by_sm(), int(self.card.run["accesses"]))]
+        marks = [self._mark()]
         rates: list[float] = []
         while len(rates) < MOST_STRETCHES:
-            start = marks[-1][0]
+            start = marks[-1].tally
             while (stretch := Tally.of(self.card) - start).cycles < STRETCH_CYCLES:
                 if not advance(length - int(stretch.instructions) % length if stretch.cycles else length):
                     return
-            marks.append((Tally.of(self.card), self._issued_by_sm(), int(self.card.run["accesses"])))
+            marks.append(self._mark())
             rates.append(stretch.cycles / stretch.instructions)
             if len(rates) > 1 and abs(rates[-1] / rates[-2] - 1) < RATE_TOLERANCE:
                 break
         # The later half of the stretches, and at least two.
-        before, issued, accesses = marks[min(len(rates) // 2, len(rates) - 2)]
-        measured = marks[-1][0] - before
-        if not self.ledger.l2_is_settling(measured):
-            self._skip(measured, marks[-1][1] - issued, accesses)
+        self._skip(marks[min(len(rates) // 2, len(rates) - 2)], marks[-1])
 
-    def _skip(self, measured: Tally, issued_by_sm: Any, accesses: int) -> None:
-        blocks = self._blocks()
-        sm_warps = blocks.warps.sum(axis=1)
-        # SMs that hold as many warps are taken to run equally fast, so that noise does not pull them apart.
-        class_rate = np.bincount(sm_warps, issued_by_sm) / np.maximum(1, np.bincount(sm_warps, sm_warps))
-        rate = class_rate[sm_warps, None] * blocks.warps  # instructions in the measured time
+    def _skip(self, before: _Mark, after: _Mark) -> None:
+        measured, blocks = after.tally - before.tally, self._blocks()
+        if self.ledger.l2_is_settling(measured):
+            return
+        rate = _rates(blocks, before, after)
         can_skip = (blocks.spare_trips > 0) & (rate > 0)
         if not can_skip.any():
             return
@@ -99,7 +124,8 @@ class LoopSkipper:
         weights = rate[can_skip][np.argsort(lasts, kind="stable")]
         kept = np.cumsum(weights * spans) + (weights.sum() - np.cumsum(weights)) * spans
         in_tail = self.ledger.pending_blocks == 0
-        allowed = CLIPPED_SHARE_IN_TAIL if in_tail else CLIPPED_SHARE
+        near_end = self.ledger.pending_blocks < 2 * self.card.wave_blocks
+        allowed = CLIPPED_SHARE_NEAR_END if near_end else CLIPPED_SHARE
         acceptable = kept >= (1 - allowed) * spans * rate.sum()
         if not acceptable.any():
             return
@@ -119,4 +145,4 @@ class LoopSkipper:
         per_warp = trips.repeat(self.card.kernel.launch.warps_per_block, axis=1)
         slots = per_warp.shape[1]
         iteration[:, :slots] += per_warp * self.card.sms["public"]["warps"]["resident"][:, :slots]
-        self.ledger.leave_out(tally, accesses)
+        self.ledger.leave_out(tally, before.accesses)

@@ -12,7 +12,7 @@ from tracekit.trace.counts import warp_lengths
 # A period is the whole waves between two decisions; it is at least this many simulated instructions.
 PERIOD_INSTRUCTIONS = 250_000
 # Periods are spread over the grid until about this much has been simulated.
-BUDGET_INSTRUCTIONS = 2_000_000
+BUDGET_INSTRUCTIONS = 4_000_000
 # A first wave that stands for this many cycles is not distorted by its cold start.
 LONG_WAVE_CYCLES = 200_000
 RATE_TOLERANCE = 0.04
