@@ -13,7 +13,7 @@ from tracekit.trace.executions import EXECUTION, Executions, join, regroup
 
 _RUN_BYTES = 2**25  # sorted in memory
 _PAGE_BYTES = 2**20  # read back at a time from each run
-_FAN_IN = 48  # runs merged at once
+_FAN_IN = 128  # runs merged at once
 
 
 class _Page(NamedTuple):
@@ -28,7 +28,9 @@ def _spill(spool: IO[bytes], batches: Iterable[Executions]) -> Iterator[Executio
     pages = []
     for page in regroup(batches, _PAGE_BYTES):
         # Differences between lanes compress far better than addresses.
-        stored = pa.compress(page.rows.tobytes() + np.diff(page.lanes, prepend=0).tobytes(), "lz4")
+        deltas = page.lanes.copy()
+        deltas[:, 1:] -= page.lanes[:, :-1]
+        stored = pa.compress(b"".join((page.rows.view(np.uint8).data, deltas.data)), "lz4")
         pages.append(_Page(spool.seek(0, 2), spool.write(stored), len(page), len(page.lanes)))
     return (_read(spool, page) for page in pages)
 
@@ -38,7 +40,7 @@ def _read(spool: IO[bytes], page: _Page) -> Executions:
     row_bytes = page.rows * EXECUTION.itemsize
     data = pa.decompress(spool.read(page.stored_bytes), row_bytes + page.accesses * WARP_SIZE * 8, "lz4")
     deltas = np.frombuffer(data, np.int64, offset=row_bytes).reshape(-1, WARP_SIZE)
-    return Executions(np.frombuffer(data, EXECUTION, page.rows).copy(), deltas.cumsum(axis=1))
+    return Executions(np.frombuffer(data, EXECUTION, page.rows), deltas.cumsum(axis=1))
 
 
 def _merge(runs: list[Iterator[Executions]]) -> Iterator[Executions]:

@@ -139,7 +139,8 @@ class KernelFile:
             counts[: len(executed)] += executed
             executed = counts
             if len(batch) and not self._state["grouped"]:
-                rows = np.concatenate((last, batch.rows))
+                rows = batch.rows
+                endings.update(last["instruction"][last["warp"] != rows["warp"][0]].tolist())
                 endings.update(rows["instruction"][:-1][rows["warp"][1:] != rows["warp"][:-1]].tolist())
                 last = rows[-1:]
             yield batch
