@@ -86,7 +86,7 @@ def _split_bases(lanes: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.n
     patterns, recent = np.empty_like(lanes), np.full(_RECENT_PATTERNS, -1)
     count = 0
     for index in range(len(lanes)):
-        mask = np.int64(masks[index])
+        mask: int = masks[index]
         base = lanes[index, lowest_bit(mask)] if mask else 0
         digest = 0
         for lane in range(WARP_SIZE):
@@ -219,7 +219,7 @@ def fold(executions: Executions) -> Folded:
         )
     masks, lanes = rows["mask"][owners], np.require(executions.lanes, np.int64, ["C", "W"])
     accesses = np.zeros((len(owners), STRIDES + MAX_LOOP_DEPTH), np.int64)
-    accesses[:, BASE], candidates, patterns = _split_bases(lanes, masks)
+    accesses[:, BASE], candidates, patterns = _split_bases(lanes, masks.astype(np.int64))
     numbers, distinct = intern(patterns)
     accesses[:, PATTERN] = numbers[candidates]
     operands = 2 * rows["instruction"][owners] + np.arange(len(owners)) - first_access[owners]
