@@ -20,22 +20,32 @@ def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
-def occupancy(launch: Launch, gpu: Gpu) -> Occupancy:
-    def require(needed: int, available: int, what: str, key: str, setting: object = None) -> None:
-        if needed > available:
-            raise InputError(
-                f"a block of {short_name(launch.name)} needs {needed:,} {what}, but {gpu.name} allows "
-                f"{available:,}; override it with --set {key}={setting or needed}"
-            )
+def _refuse(launch: Launch, gpu: Gpu, needs: list[tuple[int, int, str, str]]) -> None:
+    """Each need is an amount, the card's limit, what it counts and the setting that would allow it."""
+    if unmet := [need for need in needs if need[0] > need[1]]:
+        needed, available, what, _ = unmet[0]
+        options = " ".join(f"--set {setting}" for *_, setting in unmet)
+        raise InputError(
+            f"a block of {short_name(launch.name)} needs {needed:,} {what}, but {gpu.name} allows "
+            f"{available:,}; override it with {options}"
+        )
 
+
+def occupancy(launch: Launch, gpu: Gpu) -> Occupancy:
     warps, granularity = launch.warps_per_block, gpu.registers.warp_granularity
     warp_registers = _round_up(max(1, launch.registers) * WARP_SIZE, gpu.registers.allocation_unit)
     shared = _round_up(launch.shared_bytes + gpu.shared.reserved_bytes, gpu.shared.allocation_bytes)
     most_shared = max(gpu.shared.carve_outs_bytes)
-    require(launch.threads_per_block, gpu.sm.threads_per_block, "threads", "sm.threads_per_block")
-    require(warps, gpu.sm.warps, "warps", "sm.warps")
-    require(_round_up(warps, granularity) * warp_registers, gpu.sm.registers, "registers", "sm.registers")
-    require(shared, most_shared, "bytes of shared memory", "shared.carve_outs_bytes", [shared])
+    threads, asked = launch.threads_per_block, launch.shared_bytes
+    registers = _round_up(warps, granularity) * warp_registers
+    needs = [
+        (threads, gpu.sm.threads_per_block, "threads", f"sm.threads_per_block={threads}"),
+        (warps, gpu.sm.warps, "warps", f"sm.warps={warps}"),
+        (registers, gpu.sm.registers, "registers", f"sm.registers={registers}"),
+        (asked, gpu.shared.bytes_per_block, "bytes of shared memory", f"shared.bytes_per_block={asked}"),
+        (shared, most_shared, "bytes of shared memory", f"shared.carve_outs_bytes={shared}"),
+    ]
+    _refuse(launch, gpu, needs)
 
     limits = {
         "warps": gpu.sm.warps // warps,
