@@ -14,9 +14,9 @@ def command(as_json: bool) -> None:
     Example:
       tracekit models
     """
-    from tracekit.models.registry import describe_models
+    from tracekit.models.registry import list_models
 
-    models = describe_models()
+    models = list_models()
     if as_json:
         print_json({"models": models})
         return

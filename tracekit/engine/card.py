@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tracekit.compile_notice import announce_compilation
 from tracekit.engine import state
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.coalescer import FOOTPRINT_BITS
@@ -24,6 +25,8 @@ from tracekit.trace.kernel import Kernel
 # The compiled loop returns this often, so that Ctrl-C and the progress bar get their turn.
 _SLICE_INSTRUCTIONS, _SLICE_QUANTA = 400_000, 20_000
 TIMELINE_INTERVALS = 200_000
+
+announce_compilation(advance, "the engine", seconds=40)
 
 
 def _addresses(models: Any) -> Any:

@@ -3,6 +3,7 @@
 from tracekit.engine.accounting import charge
 from tracekit.engine.barriers import release_if_complete
 from tracekit.engine.cursor import next_instruction
+from tracekit.engine.hooks import scheduler_model, tell
 from tracekit.engine.scoreboard import enqueue, prepare
 from tracekit.engine.state import BARRIERS, LOAD_STORE_UNIT, MEMORY_QUEUE, TICK_BITS, Machine, Sm
 from tracekit.native import inline
@@ -29,6 +30,7 @@ def finish_warp(m: Machine, sm: Sm, slot: int, last_op: int) -> None:
     block.end = max(block.end, warp.since)
     sm.public.warps[slot].resident = False
     public.warps -= 1
+    tell(m.run[0], m.run[0].config.hooks.scheduler_on_exit, scheduler_model(sm, slot), (sm.public, slot))
     if not public.warps:
         _vacate(m, sm, block_slot)
     elif public.at_barrier:
@@ -49,11 +51,13 @@ def _start_warp(m: Machine, sm: Sm, slot: int, block_slot: int, source: int, sta
         for entry in range(warp.scoreboard, warp.scoreboard + registers):
             m.scoreboard[entry] = 0
         public.resident, public.age, public.block, public.issued = True, sm.ages, block_slot, 0
+        public.note = 0
         sm.ages += 1
         sm.public.blocks[block_slot].warps += 1
         prepare(m, sm, slot, start)
         enqueue(m, sm, slot)
         m.sm_wake[sm.public.index] = min(m.sm_wake[sm.public.index], sm.ready_at[slot])
+        tell(m.run[0], m.run[0].config.hooks.scheduler_on_start, scheduler_model(sm, slot), (sm.public, slot))
 
 
 @inline

@@ -51,6 +51,7 @@ first_field = cast(Callable[[int], int], _first_field)
 def ask(run: Run, hook: int, record: int, arguments: tuple[Any, ...]) -> int:
     run.in_hook = hook
     answer: int = _ask(hook, record, arguments)
+    run.in_hook = 0
     return answer
 
 
@@ -59,6 +60,7 @@ def tell(run: Run, hook: int, record: int, arguments: tuple[Any, ...]) -> None:
     if hook:
         run.in_hook = hook
         _tell(hook, record, arguments)
+        run.in_hook = 0
 
 
 @inline

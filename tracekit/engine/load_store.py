@@ -6,6 +6,7 @@ An access is timed when it issues, by reserving each resource on its way; `data_
 from tracekit.engine import cache, interconnect, l1, mshr
 from tracekit.engine.coalescer import WORD_BITS, footprint
 from tracekit.engine.cursor import locate
+from tracekit.engine.hooks import scheduler_model, tell
 from tracekit.engine.state import (
     ALL_SECTORS,
     LINE_BITS,
@@ -67,22 +68,26 @@ def _load_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, c
         answer = mshr.offer(m, sm, slot, line, sectors, not missing)
         if answer != ADMIT:
             return answer
-        if missing and op.cached:
+        allocates, delay = op.cached and not run.request.bypass, run.request.delay
+        ready += delay
+        if missing and allocates:
             entry = (
                 l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
             )
             cache.touch(run, entry)
             missing = missing if config.l1_sectored else ALL_SECTORS & ~entry.valid
         if missing:
-            fetched = interconnect.fetch(m, sm, line, missing, cycle)
+            fetched = interconnect.fetch(m, sm, line, missing, cycle) + delay
             ready = max(ready, fetched)
-            if op.cached:
+            if allocates:
                 cache.expect(
                     m.l1_lines[cache.find(m.l1_tags, first, config.l1_ways, line)], missing, cycle, fetched
                 )
         warp.requests_ready = max(warp.requests_ready, ready)
         if config.hooks.mshr_on_fill or config.hooks.scheduler_on_fill:
             mshr.expect(m, sm, slot, sectors, ready)
+    elif config.hooks.scheduler_on_hit:
+        tell(run, config.hooks.scheduler_on_hit, scheduler_model(sm, slot), (sm.public, slot, line))
     if op.local:
         counts.local_load_sectors += count_bits(sectors)
         counts.l1_local_hit_sectors += hits

@@ -12,8 +12,9 @@ from tracekit.native import entry_point, inline
 # SMs meet only in L2 and the block dispatcher, both further away than this. Running one SM for a while keeps
 # its state in the host's cache.
 QUANTUM = 64
-# With no warp issuing and nothing due for this long, the schedulers are taken never to pick again.
-PATIENCE = 200_000
+# With no warp issuing and nothing due for this many quanta, the schedulers are taken never to pick again.
+# Cycles that they sleep through do not count.
+PATIENCE = 200_000 // QUANTUM
 
 
 @inline
@@ -85,7 +86,7 @@ def advance(m: Machine, instructions: int, quanta: int) -> None:
         wake = NEVER
         for index in range(run.sms_used):
             wake = min(wake, m.sm_wake[index])
-        if wake >= NEVER or (wake < run.cycle + QUANTUM and run.cycle > run.progress + PATIENCE):
+        if wake >= NEVER or run.futile_quanta > PATIENCE:
             run.status = DEADLOCK
             return
         run.cycle = max(run.cycle, wake)
@@ -97,7 +98,10 @@ def advance(m: Machine, instructions: int, quanta: int) -> None:
                 while cycle < end:
                     cycle = _run_cycle(m, sm, cycle)
                 m.sm_wake[index] = cycle
+        if run.status != RUNNING:  # a plug-in gave an invalid answer
+            return
         run.cycle = end
         if run.counts.warp_instructions > issued:
             run.progress = max(run.progress, end)
+        run.futile_quanta = run.futile_quanta + 1 if end > run.progress else 0
         sample_activity(run)

@@ -6,6 +6,8 @@ from tracekit.gpus.schema import MAX_WARPS
 from tracekit.models import ADMIT, FULL, WAIT
 from tracekit.native import inline
 
+_LONGEST_DELAY = 1_000_000
+
 
 @inline
 def _note_occupancy(run: Run, sm: Sm) -> None:
@@ -23,8 +25,10 @@ def offer(m: Machine, sm: Sm, slot: int, line: int, sectors: int, in_flight: boo
     request, hooks = run.request, run.config.hooks
     request.warp, request.line, request.sectors, request.entry = slot, line, sectors, 0
     request.first, request.in_flight = sm.warps[slot].requests == 0, in_flight
+    request.bypass, request.delay = False, 0
     answer = ask(run, hooks.mshr_admit, sm.mshr_model, (sm.public, request))
     if answer == ADMIT:
+        request.delay = min(max(request.delay, 0), _LONGEST_DELAY)
         sm.public.warps[slot].loads += sm.warps[slot].requests == 0
         sm.warps[slot].requests += 1
         _note_occupancy(run, sm)
@@ -45,7 +49,7 @@ def expect(m: Machine, sm: Sm, slot: int, sectors: int, cycle: int) -> None:
     arrival, request = m.arrivals[heap + position], m.run[0].request
     arrival.cycle, arrival.warp, arrival.sectors = cycle, slot, sectors
     arrival.line, arrival.entry = request.line, request.entry
-    arrival.first, arrival.in_flight = request.first, request.in_flight
+    arrival.first, arrival.in_flight, arrival.bypass = request.first, request.in_flight, request.bypass
     sm.next_arrival = min(sm.next_arrival, cycle)
 
 
@@ -77,6 +81,7 @@ def deliver(m: Machine, sm: Sm, until: int) -> None:
         if arrival.sectors:
             request.warp, request.line, request.sectors = slot, arrival.line, arrival.sectors
             request.first, request.in_flight, request.entry = arrival.first, arrival.in_flight, arrival.entry
+            request.bypass, request.delay = arrival.bypass, 0
             tell(run, hooks.mshr_on_fill, sm.mshr_model, (sm.public, request))
             tell(run, hooks.scheduler_on_fill, scheduler_model(sm, slot), (sm.public, request))
         else:

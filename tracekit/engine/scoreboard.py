@@ -18,7 +18,7 @@ from tracekit.engine.state import (
     Sm,
     Warp,
 )
-from tracekit.native import inline
+from tracekit.native import count_bits, inline
 
 # A warp that waits longer than this leaves the set that its scheduler scans at every issue.
 NEAR_CYCLES = 40
@@ -62,11 +62,8 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     sm.ready_at[slot], warp.cause = waited >> CAUSE_BITS, waited & (1 << CAUSE_BITS) - 1
     private = m.run[0].config.private_units >> op.unit & 1
     sm.unit_of[slot] = op.unit + private * _UNIT_KINDS * sm.scheduler_of[slot]
-    public.pc, public.next_is_memory, public.waits_for_memory = (
-        op.pc,
-        op.accesses_memory,
-        warp.cause == MEMORY_WAIT,
-    )
+    public.pc, public.unit, public.lanes = op.pc, op.unit, count_bits(warp.mask)
+    public.next_is_memory, public.waits_for_memory = op.accesses_memory, warp.cause == MEMORY_WAIT
     return latest >> CAUSE_BITS
 
 

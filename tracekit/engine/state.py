@@ -4,10 +4,9 @@ Times are shader cycles on one clock that runs on from kernel to kernel, so that
 clearing. A resource that works at a fractional rate keeps the time at which it falls free in ticks.
 """
 
-from typing import Annotated, NamedTuple, get_args
+from typing import Annotated, NamedTuple
 
 from tracekit.gpus.schema import MAX_BLOCKS, MAX_QUEUE_ENTRIES, MAX_SCHEDULERS, MAX_WARPS
-from tracekit.gpus.schema import Unit as UnitName
 from tracekit.models import views
 from tracekit.native import Array, Byte, Int32
 from tracekit.results import CAUSES
@@ -24,7 +23,7 @@ ASYNC_GROUPS = 16
 MAX_ARRIVALS = 8192
 ACTIVITY_SAMPLES = 128
 
-UNITS = get_args(UnitName)
+UNITS = views.UNITS
 LOAD_STORE_UNIT = UNITS.index("load_store")
 
 (ISSUED, NOT_SELECTED, DEPENDENCY, SHARED_WAIT, MEMORY_WAIT, MSHR_FULL, MEMORY_QUEUE, UNIT_BUSY, AT_BARRIER,
@@ -196,6 +195,7 @@ class Arrival:
     sectors: Byte
     first: bool
     in_flight: bool
+    bypass: bool
 
 
 class Line:
@@ -263,7 +263,10 @@ class Interval:
 
 class Hooks:
     scheduler_pick: int
+    scheduler_on_start: int
+    scheduler_on_exit: int
     scheduler_on_issue: int
+    scheduler_on_hit: int
     scheduler_on_miss: int
     scheduler_on_fill: int
     scheduler_on_eviction: int
@@ -342,6 +345,7 @@ class Run:
     start: int
     end: int  # the latest time at which anything begun so far ends
     progress: int  # the latest time at which anything happened, or is due to
+    futile_quanta: int  # simulated in a row since then
     sms_used: int
     next_block: int  # in the window
     window_blocks: int
@@ -354,7 +358,7 @@ class Run:
     accesses: int  # counts cache accesses, for least-recently-used order
     mshr_peak: int
     timed_cycles: int
-    in_hook: int  # address of the plug-in hook that was called last
+    in_hook: int  # address of the plug-in hook that is running
     culprit: int  # what a plug-in wrongly returned
     intervals: int
     samples: int

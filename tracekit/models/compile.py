@@ -1,6 +1,8 @@
 """Turns a model class into native functions, and its parameters into an initial record."""
 
+import inspect
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors, types
+from numba.core import types
 
 from tracekit.errors import InputError, unknown
 from tracekit.models.interface import Field
@@ -17,12 +19,16 @@ from tracekit.models.registry import BASES, Kind, fields_of, find_model
 from tracekit.models.views import Request, Sm
 from tracekit.native import cached, layout
 
+_TERMINAL_STYLE = re.compile(r"\x1b\[[\d;]*m")
 _REQUEST = numba.from_dtype(layout(Request))
 # Each hook's result, and its arguments after `self` and `sm`. The first of a kind is required.
 HOOKS: dict[Kind, dict[str, tuple[Any, ...]]] = {
     "scheduler": {
         "pick": (types.int64, types.int64[::1]),
+        "on_start": (types.none, types.int64),
+        "on_exit": (types.none, types.int64),
         "on_issue": (types.none, types.int64),
+        "on_hit": (types.none, types.int64, types.int64),
         "on_miss": (types.none, _REQUEST),
         "on_fill": (types.none, _REQUEST),
         "on_eviction": (types.none, types.int64, types.int64),
@@ -63,6 +69,10 @@ def _compile_hook(model: type, kind: Kind, hook: str) -> Any:
     result, *arguments = HOOKS[kind][hook]
     signature = result(numba.from_dtype(_record_layout(model)), numba.from_dtype(layout(Sm)), *arguments)
     method = getattr(model, hook)
+    if method.__code__.co_argcount != len(signature.args):
+        raise TypeError(
+            f"it must take ({', '.join(inspect.signature(getattr(BASES[kind], hook)).parameters)})"
+        )
     # A copy, because caching renames the function and a subclass may compile it for another record.
     function = FunctionType(method.__code__, method.__globals__, hook, None, method.__closure__)
     if model.__module__.startswith("tracekit."):
@@ -82,8 +92,9 @@ def _addresses(model: type, kind: Kind, name: str) -> dict[str, int]:
         if getattr(model, hook) is not getattr(BASES[kind], hook):
             try:
                 compiled = _compile_hook(model, kind, hook)
-            except (errors.NumbaError, TypeError) as error:
-                raise InputError(f"{name}: Numba cannot compile {hook}:\n{str(error).strip()}") from error
+            except Exception as error:  # Numba's errors have no common base
+                reason = _TERMINAL_STYLE.sub("", str(error)).strip()
+                raise InputError(f"{name}: Numba cannot compile {hook}:\n{reason}") from error
             addresses[hook] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     required = next(iter(addresses))
     if not addresses[required]:
@@ -115,6 +126,7 @@ def compile_model(model: str | type, kind: Kind, parameters: Mapping[str, Any]) 
         initial[key] = field.default
     settable = [key for key, field in fields.items() if field.role == "parameter"]
     for key, value in parameters.items():
+        key = {known.lower(): known for known in settable}.get(key.lower(), key)
         if key not in settable:
             raise InputError(f"{kind} model {name}: {unknown('parameter', key, settable)}")
         initial[key] = _checked(f"{kind}.{key}", fields[key], value)

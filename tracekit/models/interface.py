@@ -53,8 +53,17 @@ class Scheduler:
         """One of `ready` (slots in `sm.warps`, ascending, never empty), which then issues; or NO_WARP."""
         raise NotImplementedError
 
+    def on_start(self, sm: Sm, warp: int) -> None:
+        """A new warp has been given the slot `warp`. It may not be ready until a later cycle."""
+
+    def on_exit(self, sm: Sm, warp: int) -> None:
+        """`warp` has issued its last instruction."""
+
     def on_issue(self, sm: Sm, warp: int) -> None:
         """`warp` is issuing the instruction at its `pc`."""
+
+    def on_hit(self, sm: Sm, warp: int, line: int) -> None:
+        """L1 has served all that a load of `warp` needs of `line`."""
 
     def on_miss(self, sm: Sm, request: Request) -> None:
         """The MSHR model has admitted `request`."""

@@ -6,7 +6,7 @@ from importlib import import_module, metadata
 from types import ModuleType
 from typing import Any, Literal
 
-from tracekit.errors import InputError, unknown
+from tracekit.errors import InputError, unknown, warn
 from tracekit.models.interface import Field, Mshr, Scheduler
 from tracekit.user_code import load_file
 
@@ -54,7 +54,13 @@ def find_model(model: str | type, kind: Kind) -> type:
         installed = metadata.entry_points(group=_ENTRY_POINT_GROUPS[kind], name=model)
         if not installed:
             raise unknown(f"{kind} model", model, model_names(kind))
-        found = next(iter(installed)).load()
+        entry = next(iter(installed))
+        try:
+            found = entry.load()
+        except Exception as error:
+            raise InputError(
+                f"cannot load {model} from {entry.value}: {type(error).__name__}: {error}"
+            ) from error
     if not (isinstance(found, type) and issubclass(found, BASES[kind])):
         raise InputError(f"{model}: a {kind} model is a subclass of tracekit.models.{BASES[kind].__name__}")
     return found
@@ -66,12 +72,16 @@ def fields_of(model: type) -> dict[str, Field]:
     return {name: member for name, member in members if isinstance(member, Field)}
 
 
-def describe_models() -> list[dict[str, Any]]:
+def list_models() -> list[dict[str, Any]]:
     """Each built-in and installed model, with its parameters and counters."""
     described = []
     for kind in BASES:
         for name in model_names(kind):
-            model = find_model(name, kind)
+            try:
+                model = find_model(name, kind)
+            except InputError as error:
+                warn(str(error))
+                continue
             fields = fields_of(model).items()
             parameters = {
                 key: {"default": field.default, "meaning": field.meaning}

@@ -1,11 +1,13 @@
 """What a plug-in sees of its SM. Plug-ins only read these, except where noted."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
-from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
-from tracekit.native import Array
+from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS, Unit
+from tracekit.native import Array, Byte
 
 Integers = Array[int]
+UNITS: tuple[str, ...] = get_args(Unit)
+NOTES = 16
 
 
 class Warp:
@@ -13,11 +15,14 @@ class Warp:
     at_barrier: bool
     waits_for_memory: bool  # its next instruction needs, or needed, the result of a global or local load
     next_is_memory: bool  # its next instruction accesses global or local memory
+    unit: Byte  # index in UNITS of the unit that its next instruction needs
+    lanes: Byte  # that run its next instruction
     age: int  # rank in launch order on this SM: lower is older, and a new warp in the slot has a new one
     block: int  # slot in `Sm.blocks`
     pc: int  # of its next instruction
     issued: int  # instructions so far
     loads: int  # load instructions with a request outstanding
+    note: int  # any model of this SM may set it; 0 when the warp starts
 
 
 class Block:
@@ -34,6 +39,7 @@ class Sm:
     mshr_entries: int  # the MSHR model's `in_use`
     warps: Annotated[Array[Warp], MAX_WARPS]
     blocks: Annotated[Array[Block], MAX_BLOCKS]
+    notes: Annotated[Array[int], NOTES]  # any model of this SM may set them; 0 when the kernel starts
 
 
 class Request:
@@ -45,3 +51,5 @@ class Request:
     first: bool  # no earlier request of this instruction has been admitted
     in_flight: bool  # L1 is already waiting for these sectors, so it adds no traffic
     entry: int  # the MSHR model may set this in `admit`, and finds it again in `on_fill`
+    bypass: bool  # `admit` may set this, so that the data takes no line of L1
+    delay: int  # `admit` may set this, so that the data arrives that many cycles later

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tracekit.compile_notice import announce_compilation
 from tracekit.errors import InputError
 from tracekit.native import layout, records
 from tracekit.sources.accelsim import scan
@@ -31,6 +32,8 @@ _LEADING_NUMBERS = re.compile(
 _COORDINATES = 4
 _ENDINGS = ("EXIT", "KILL", "BPT", "RET")
 _PARTIAL = "the file is cut short (--partial imports what there is)"
+
+announce_compilation(scan.scan, "the importer", seconds=10)
 
 
 def _scanner(header: Header, body: bytes) -> np.ndarray:
