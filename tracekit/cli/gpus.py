@@ -18,17 +18,9 @@ def command(gpu: str | None, as_json: bool) -> None:
     """
     from rich.table import Table
 
-    from tracekit.gpus import gpu_figures, gpu_names, load_gpu
+    from tracekit.gpus import gpu_figures, list_gpus
 
-    if gpu:
-        rows = gpu_figures(load_gpu(gpu))
-    else:
-        rows = [
-            {"name": card.name, "device": card.device, "compute_capability": f"{card.architecture / 10:.1f}"}
-            | {"sms": card.sm.count, "clock_mhz": card.sm.clock_mhz, "peak_gb_per_s": card.dram.peak_gb_per_s}
-            | {"scheduler": card.scheduler.name, "mshr": card.mshr.name}
-            for card in map(load_gpu, gpu_names())
-        ]
+    rows = gpu_figures(gpu) if gpu else list_gpus()
     if as_json:
         print_json({"figures" if gpu else "gpus": rows})
         return

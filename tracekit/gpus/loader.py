@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -52,12 +53,31 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
+def _unknown_key(key: str) -> str:
+    section, _, name = key.partition(".")
+    if section in ("scheduler", "mshr") and name:
+        return (
+            f"unknown key {key!r}; write {section}.name, or {section}.parameters.MODEL.{name.split('.')[-1]}"
+        )
+    known = _descriptions()
+    if in_sections := [each for each in known if each.endswith(f".{key}")]:
+        return f"unknown key {key!r}; did you mean {' or '.join(map(repr, in_sections[:4]))}?"
+    if get_close_matches(key, known, n=1):
+        return str(unknown("key", key, known))
+    return f"unknown key {key!r}; `tracekit gpus CARD` lists the keys"
+
+
 def _figures(table: Mapping[str, Any], standing: Any, source: Any, where: str) -> dict[str, _Figure]:
     figures = {key.lower(): _Figure(value, standing, source, where) for key, value in _flatten(table)}
-    for key in figures:
+    for key, figure in figures.items():
+        if key in ("scheduler.name", "mshr.name") and ".py" in str(figure.value).lower():
+            raise InputError(
+                f"{where}: {key} names a built-in or installed model, because a GPU file never runs code; "
+                f"pass the file with --{key.removesuffix('.name')}"
+            )
         is_parameter = key.startswith(_MODEL_PARAMETERS) and key.count(".") == 3
         if not is_parameter and key not in _descriptions():
-            raise InputError(f"{where}: {unknown('key', key, _descriptions())}")
+            raise InputError(f"{where}: {_unknown_key(key)}")
     return figures
 
 
@@ -86,17 +106,18 @@ def _read(path: Path, heirs: tuple[Path, ...] = ()) -> dict[str, _Figure]:
     if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
         raise InputError(f"{path}: write each group of figures under [[figures]]")
     figures |= _figures({"name": path.stem} | table, "assumed", path.name, str(path))
-    for group in groups:
+    for written in groups:
+        group = {key.lower(): value for key, value in written.items()}
         standing, source = group.pop("standing", "assumed"), group.pop("source", path.name)
         figures |= _figures(group, standing, source, str(path))
     return figures
 
 
-def _parse_override(value: Any) -> Any:
-    """Text from the command line may be a list in brackets; pydantic converts the scalars."""
-    if not (isinstance(value, str) and value.lstrip().startswith("[")):
+def _parse_override(value: Any, replaced: _Figure | None) -> Any:
+    """A list is written with commas, in brackets or not; pydantic converts the scalars."""
+    if replaced is None or not isinstance(replaced.value, list | tuple) or isinstance(value, list | tuple):
         return value
-    return [item.strip(" \"'") for item in value.strip(" []").split(",") if item.strip()]
+    return [item.strip(" \"'") for item in str(value).strip(" []()").split(",") if item.strip()]
 
 
 def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
@@ -118,7 +139,8 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
             raise InputError(
                 f"{name}: {key} is missing; set it, or inherit from a card that has it"
             ) from None
-        raise InputError(f"{figures[key].where}: {key}: {error['msg']} (got {error['input']!r})") from None
+        what = f"the {path[-1]} of {key}" if path[0] == "provenance" else key
+        raise InputError(f"{figures[key].where}: {what}: {error['msg']} (got {error['input']!r})") from None
 
 
 def _values(gpu: Gpu) -> dict[str, Any]:
@@ -136,16 +158,29 @@ def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> 
         }
     else:
         figures = _read(_locate(str(gpu), Path(), (CARDS,)))
-    overrides = {key: _parse_override(value) for key, value in (settings or {}).items()}
+    overrides = {
+        key: _parse_override(value, figures.get(key.lower())) for key, value in (settings or {}).items()
+    }
     figures |= _figures(overrides, "assumed", "overridden", "--set")
     return _validate(figures, gpu.name if isinstance(gpu, Gpu) else str(gpu))
 
 
-def gpu_figures(gpu: Gpu) -> list[dict[str, Any]]:
+def list_gpus() -> list[dict[str, Any]]:
+    """The bundled cards, each with its headline figures and its own models."""
+    return [
+        {"name": card.name, "device": card.device, "compute_capability": f"{card.architecture / 10:.1f}"}
+        | {"sms": card.sm.count, "clock_mhz": card.sm.clock_mhz, "peak_gb_per_s": card.dram.peak_gb_per_s}
+        | {"scheduler": card.scheduler.name, "mshr": card.mshr.name}
+        for card in map(load_gpu, gpu_names())
+    ]
+
+
+def gpu_figures(gpu: PathLike | Gpu) -> list[dict[str, Any]]:
     """Each figure's key, value, meaning, standing and source."""
+    card = load_gpu(gpu)
     return [
         {"key": key, "value": value, "meaning": _descriptions().get(key, "a model's parameter")}
-        | gpu.provenance[key].model_dump()
-        for key, value in _values(gpu).items()
+        | card.provenance[key].model_dump()
+        for key, value in _values(card).items()
         if key not in ("name", "device")
     ]
