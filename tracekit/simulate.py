@@ -29,6 +29,10 @@ def replay(
     caches: Caches | None = None,
     sample: bool = False,
     timeline: bool = False,
+    registers: int | None = None,
+    shared_bytes: int | None = None,
+    architecture: int | None = None,
+    partial: bool = False,
     progress: Progress | None = None,
 ) -> Results:
     """Replay a trace file, an Accel-Sim trace, a generator spec or kernels in memory on a card.
@@ -36,7 +40,8 @@ def replay(
     `scheduler` and `mshr` default to the card's own; each is a name, `file.py:Class` or a class. `settings`
     overrides GPU figures (`l2.bytes`) and model parameters (`mshr.entries`). `kernel` and `launches` select
     kernels, as the command's options do. `sample` simulates a part and extrapolates. `timeline` records what
-    each warp of the first SM does. `progress` is called with a label and the fraction done.
+    each warp of the first SM does. `registers`, `shared_bytes`, `architecture` and `partial` are as for
+    `import_trace`. `progress` is called with a label and the fraction done.
     """
     if caches is not None and caches not in get_args(Caches):
         raise unknown("cache mode", caches, get_args(Caches))
@@ -48,7 +53,16 @@ def replay(
         configured_model("mshr", mshr, configured, settings),
         timeline,
     )
-    kernels = select_kernels(open_trace(source, gpu=configured), kernel, launches)
+    trace = open_trace(
+        source,
+        configured,
+        registers=registers,
+        shared_bytes=shared_bytes,
+        architecture=architecture,
+        partial=partial,
+        progress=progress,
+    )
+    kernels = select_kernels(trace, kernel, launches)
     common = {
         "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
         "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],

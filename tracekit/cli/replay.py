@@ -1,9 +1,12 @@
+import os
 from typing import Any
 
 import click
 
+from tracekit.cli._header import header_options
 from tracekit.cli._options import caches_option, gpu_option, model_options, selection_options, set_option
 from tracekit.cli._output import json_option, print_json, progress_bar
+from tracekit.errors import InputError
 
 
 @click.command("replay")
@@ -14,6 +17,8 @@ from tracekit.cli._output import json_option, print_json, progress_bar
 @selection_options
 @caches_option
 @click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@click.option("--timeline", is_flag=True, help="Keep in the results what each warp of the first SM did.")
+@header_options
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write the results to this Arrow file.")
 @json_option
 def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
@@ -29,6 +34,8 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
     from tracekit.cli._summary import print_summary, summary_document
     from tracekit.simulate import replay
 
+    if output and os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source):
+        raise InputError(f"{output}: the results would replace the trace")
     with progress_bar() as progress:
         results = replay(source, progress=progress, **options)
     if output:
