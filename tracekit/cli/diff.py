@@ -11,6 +11,7 @@ from tracekit.cli._output import console, json_option, print_json
 
 if TYPE_CHECKING:
     from tracekit.analysis.diff import Diff
+    from tracekit.report.tables import Table as TextTable
 
 GATE_FAILED = 1
 ROWS_SHOWN = 30
@@ -23,25 +24,27 @@ def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     return dict(text.split("=", 1) for text in texts)
 
 
-def _print(found: Diff) -> None:
+def print_table(table: TextTable) -> None:
     from rich import box
     from rich.table import Table
 
+    out = console()
+    shown = Table(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(table.title))
+    for header in table.frame.columns:
+        shown.add_column(header, justify="right" if header in table.right else "left", overflow="fold")
+    for row in table.frame.head(ROWS_SHOWN).iter_rows():
+        shown.add_row(*row)
+    out.print(shown)
+    if table.frame.height > ROWS_SHOWN:
+        out.print(f"  … and {table.frame.height - ROWS_SHOWN:,} more; --json lists them all\n")
+
+
+def _print(found: Diff) -> None:
     from tracekit.report import diff_tables
 
-    out = console()
     for table in diff_tables.tables(found):
-        shown = Table(
-            title=table.title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(table.title)
-        )
-        for header in table.frame.columns:
-            shown.add_column(header, justify="right" if header in table.right else "left", overflow="fold")
-        for row in table.frame.head(ROWS_SHOWN).iter_rows():
-            shown.add_row(*row)
-        out.print(shown)
-        if table.frame.height > ROWS_SHOWN:
-            out.print(f"  … and {table.frame.height - ROWS_SHOWN:,} more; --json lists them all\n")
-    out.print(diff_tables.headline(found))
+        print_table(table)
+    console().print(diff_tables.headline(found))
 
 
 @click.command()

@@ -1,0 +1,61 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from tracekit.cli._output import progress_bar
+from tracekit.cli.diff import print_table
+
+
+def _next_steps(folder: Path) -> list[str]:
+    def path(name: str) -> str:
+        return shlex.quote(str(folder / "stencil" / name))
+
+    return [
+        f"tracekit replay {path('trace.arrow')} --gpu gtx580 --set mshr.entries=16 -o {path('small.arrow')}",
+        f"tracekit diff {path('small.arrow')} {path('gtx580.arrow')}",
+        f"tracekit diff {path('h100.arrow')} {path('ncu-1.csv')}",
+        "tracekit replay sgemm:n=1024 --gpu gtx680 --sample",
+        "tracekit models",
+    ]
+
+
+@click.command("demo")
+@click.option(
+    "-o",
+    "--output",
+    default="demo",
+    show_default=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the traces, results and page.",
+)
+def command(output: Path) -> None:
+    """Replay the bundled traces and diff them against hardware.
+
+    The traces and measurements come from a real H100. Each is replayed on Fermi, Kepler and the H100.
+
+    \b
+    Example:
+      tracekit demo -o demo
+    """
+    from tracekit.cli._summary import duration
+    from tracekit.report import diff_tables
+    from tracekit.report.demo import demo
+    from tracekit.report.tables import text_table
+
+    with progress_bar() as progress:
+        done = demo(output, progress=progress)
+    times = done.kernels.pivot("gpu", index="workload", values="time_s", aggregate_function="sum")
+    rows = [[workload, *map(duration, seconds)] for workload, *seconds in times.rows()]
+    print_table(text_table("Simulated time", times.columns, rows, times.columns[1:]))
+    click.echo(
+        "All three ran the H100's code. Where a card lacks an instruction, the nearest class stood in.\n"
+    )
+    print_table(
+        diff_tables.per_kernel(done.diff)._replace(title="Cycles on the H100, against Nsight Compute")
+    )
+    click.echo(diff_tables.headline(done.diff))
+    click.echo("Some of the H100's figures were fitted on these workloads, so this is not a held-out error.")
+    click.echo(f"\nThe charts are in {done.page}\n\nTry next:")
+    for step in _next_steps(output):
+        click.echo(f"  {step}")

@@ -1,0 +1,66 @@
+"""The main job, on the real traces that come with tracekit."""
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from tracekit.analysis.diff import Diff, diff
+from tracekit.errors import TracekitWarning
+from tracekit.files import PathLike, atomic_output
+from tracekit.report.diff import diff_page
+from tracekit.simulate import replay
+from tracekit.sources.open import import_trace
+
+# A Fermi card, a Kepler card, and last the card that was measured.
+GPUS = ("gtx580", "gtx680", "h100")
+
+
+class Demo(NamedTuple):
+    kernels: pl.DataFrame  # `Results.kernels` of every replay, with the `workload` of each
+    diff: Diff
+    page: Path
+
+
+def _bundled_traces() -> Path:
+    package = Path(__file__).parent.parent
+    in_wheel = package / "bundled_traces"
+    return in_wheel if in_wheel.is_dir() else package.parent / "traces"
+
+
+def _workloads() -> list[tuple[str, Path, list[Path]]]:
+    """The name, trace and measurement files of each."""
+    folders = sorted((_bundled_traces() / "h100").iterdir())
+    return [(each.name, each, sorted(each.glob("ncu-*.csv"))) for each in folders if each.is_dir()]
+
+
+def demo(folder: PathLike = "demo", *, progress: Callable[[str, float], None] | None = None) -> Demo:
+    """Import the bundled traces, replay them on three generations, and diff the H100's against hardware.
+
+    `folder` gets `diff.html`, and a folder for each workload with its trace, measurements and results.
+    """
+    workloads = _workloads()
+    kernels, predictions, measurements = [], [], []
+    for position, (name, source, measured) in enumerate(workloads):
+        if progress:
+            progress(name, position / len(workloads))
+        home = Path(folder, name)
+        import_trace(source, home / "trace.arrow")
+        for gpu in GPUS:
+            with warnings.catch_warnings():
+                # Older cards lack some of Hopper's instructions; `unmodelled_instructions` counts them.
+                warnings.simplefilter("ignore", TracekitWarning)
+                results = replay(home / "trace.arrow", gpu)
+            results.write(home / f"{gpu}.arrow")
+            kernels.append(results.kernels.select(pl.lit(name).alias("workload"), pl.all()))
+        predictions.append(results)
+        for file in measured:
+            with atomic_output(home / file.name) as copy:
+                copy.write_bytes(file.read_bytes())
+            measurements.append(os.fspath(home / file.name))
+    found, page = diff(predictions, measurements), Path(folder, "diff.html")
+    diff_page(found).write(page)
+    return Demo(pl.concat(kernels), found, page)
