@@ -9,7 +9,9 @@ MESSAGES_SHOWN = 10
 
 def runner_options(command: Any) -> Any:
     options = [
-        click.option("-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Processes.  [default: all cores]"),
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Processes.  [default: all cores]"
+        ),
         click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
         click.option(
             "--cache",

@@ -14,7 +14,14 @@ from tracekit.cli.diff import GATE_FAILED
 
 @click.command()
 @click.argument("file", metavar="STUDY.toml|RESULTS")
-@click.option("-o", "--output", required=True, type=click.Path(file_okay=False), metavar="DIR", help="The report's folder.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="The report's folder.",
+)
 @runner_options
 @json_option
 def command(file: str, output: str, as_json: bool, **options: Any) -> None:
@@ -36,8 +43,13 @@ def command(file: str, output: str, as_json: bool, **options: Any) -> None:
         report.write(output)
     page = str(Path(output, PAGE))
     if as_json:
-        sections = [{"kind": kind, "title": one.title, "headline": one.headline} for kind, one in report.findings]
-        counts = {key: getattr(report, key) for key in ("passed", "failures", "failed_replays", "replayed", "reused")}
+        sections = [
+            {"kind": kind, "title": one.title, "headline": one.headline} for kind, one in report.findings
+        ]
+        counts = {
+            key: getattr(report, key)
+            for key in ("passed", "failures", "failed_replays", "replayed", "reused")
+        }
         print_json({"page": page, "sections": sections, **counts})
     else:
         for _, finding in report.findings:

@@ -46,7 +46,9 @@ def _files(findings: Sequence[tuple[str, Finding]]) -> Iterator[tuple[str, bytes
             svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
             yield f"{stem}.svg", svg.encode()
             yield f"{stem}.png", vl_convert.svg_to_png(svg, scale=PNG_SCALE)
-        tables: list[tuple[str, pl.DataFrame]] = [item[:2] for item in finding.items if isinstance(item, Table)]
+        tables: list[tuple[str, pl.DataFrame]] = [
+            item[:2] for item in finding.items if isinstance(item, Table)
+        ]
         for title, frame in finding.data.items() or tables:
             yield f"{name('data', kind, title)}.csv", csv_text(frame).encode()
 
@@ -59,7 +61,9 @@ def _left_over(folder: Path) -> list[str]:
         return []
 
 
-def write_folder(folder: Path, page: Page, findings: Sequence[tuple[str, Finding]], manifest: dict[str, Any]) -> None:
+def write_folder(
+    folder: Path, page: Page, findings: Sequence[tuple[str, Finding]], manifest: dict[str, Any]
+) -> None:
     """Nothing is replaced until everything has been written, and files of other origin are left alone."""
     files = dict(_files(findings)) | {PAGE: page.html().encode(errors="replace")}
     outputs = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}

@@ -95,7 +95,9 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
     failed = [(group, one) for group in run.groups for one in group.runs if one.error]
     rows = [[str(one.point), str(one.error)] for _, one in failed]
     sections = [Section(finding.title, finding.items) for _, finding in findings]
-    sections.append(Section("Failed replays", [text_table("Failed replays", ["replay", "error"], rows)] if rows else []))
+    sections.append(
+        Section("Failed replays", [text_table("Failed replays", ["replay", "error"], rows)] if rows else [])
+    )
     name = study.file.name if study.file else ""
     page = Page(
         title=study.title,
@@ -103,10 +105,16 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
         sections=sections,
         alerts=[
             *_few([f"gate failed: {failure}" for failure in failures]),
-            *([f"{len(failed):,} of {len(runs):,} replays failed; they are listed at the end"] if failed else []),
+            *(
+                [f"{len(failed):,} of {len(runs):,} replays failed; they are listed at the end"]
+                if failed
+                else []
+            ),
             *_few(notes),
         ],
-        footer=[f"Made by tracekit from {name}, with engine {engine_digest()[:12]}. manifest.json lists the inputs."],
+        footer=[
+            f"Made by tracekit from {name}, with engine {engine_digest()[:12]}. manifest.json lists the inputs."
+        ],
     )
     manifest = {
         "command": shlex.join(["tracekit", "report", name, "-o", "DIR"]),
@@ -118,7 +126,9 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
         kernels=runs_frame(runs) if runs else pl.DataFrame(),
         findings=findings,
         failures=failures,
-        failed_replays=[f"{one.point}: {one.error}" for group, one in failed if not group.options.allow_failures],
+        failed_replays=[
+            f"{one.point}: {one.error}" for group, one in failed if not group.options.allow_failures
+        ],
         warnings=notes,
         manifest=manifest,
         replayed=run.runner.replayed,
@@ -143,4 +153,6 @@ def run_study(
         runner.inputs.path(Path(path).name)
         run = StudyRun(study, runner)
         findings = [_built(run, index, *section) for index, section in enumerate(sections)]
-    return _assemble(run, findings, [str(note.message) for note in caught if note.category is TracekitWarning])
+    return _assemble(
+        run, findings, [str(note.message) for note in caught if note.category is TracekitWarning]
+    )

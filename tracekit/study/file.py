@@ -25,7 +25,9 @@ class Outline(Entry):
     title: str = option("", "the report's title; default: the file's name")
     description: str = option("", "a paragraph on what the study asks")
     replays: Several[dict[str, Any]] = option([], "grids of replays")
-    sections: Several[dict[str, Any]] | None = option(None, "the report's sections; default: those that apply")
+    sections: Several[dict[str, Any]] | None = option(
+        None, "the report's sections; default: those that apply"
+    )
 
 
 @dataclass(frozen=True)
@@ -106,4 +108,6 @@ def read_study(path: PathLike) -> Study:
         replays.append(group.model_copy(update={"name": group.name or f"replays {index + 1}"}))
     if not (replays or outline.sections):
         raise InputError(f"{file}: a study needs `sources` and `gpus`, or [[sections]]")
-    return Study(outline.title or file.stem, file.parent, replays, outline.sections, outline.description, file, text)
+    return Study(
+        outline.title or file.stem, file.parent, replays, outline.sections, outline.description, file, text
+    )

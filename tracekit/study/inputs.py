@@ -43,7 +43,10 @@ def _file_digest(path: Path) -> str:
 
 
 def _is_trace_text(path: Path) -> bool:
-    return path.is_file() and (path.name.startswith("kernelslist") or bool({".trace", ".traceg", ".tracez", ".sass", ".cubin"} & set(path.suffixes)))
+    return path.is_file() and (
+        path.name.startswith("kernelslist")
+        or bool({".trace", ".traceg", ".tracez", ".sass", ".cubin"} & set(path.suffixes))
+    )
 
 
 class Inputs:
@@ -69,7 +72,9 @@ class Inputs:
         """The names that a wildcard stands for; any other name stands for itself."""
         if not re.search(r"[*?]", pattern) or self._located(pattern).exists():
             return [pattern]
-        found = glob.glob(str(Path(pattern.replace("\\", "/")).expanduser()), root_dir=self.folder, recursive=True)
+        found = glob.glob(
+            str(Path(pattern.replace("\\", "/")).expanduser()), root_dir=self.folder, recursive=True
+        )
         if not found:
             raise InputError(f"no file fits {self._located(pattern)}")
         return sorted(Path(name).as_posix() for name in found)
@@ -107,7 +112,9 @@ class Inputs:
         return Named(self.hashes[f"{kind} {name}"], name)
 
     def _load_card(self, name: str) -> tuple[Gpu, str]:
-        is_file = name.lower() not in gpu_names() and (name.lower().endswith(".toml") or self._located(name).is_file())
+        is_file = name.lower() not in gpu_names() and (
+            name.lower().endswith(".toml") or self._located(name).is_file()
+        )
         card, digest = self.gpu(load_gpu(self.path(name) if is_file else name))
         self.hashes[f"figures of {name}"] = digest
         return card, digest

@@ -26,7 +26,11 @@ def _measurements(options: Replays, inputs: Inputs) -> pl.DataFrame:
     names = [name for pattern in options.measurements for name in inputs.matches(pattern)]
     paths = {str(inputs.path(name)): name for name in names}
     rows = read_measurements(
-        paths, columns=options.columns, constants=options.constants, where=options.where, decimal=options.decimal
+        paths,
+        columns=options.columns,
+        constants=options.constants,
+        where=options.where,
+        decimal=options.decimal,
     )
     return rows.with_columns(pl.col("source").replace(paths))
 
@@ -63,7 +67,11 @@ def plan(options: Replays, inputs: Inputs) -> Plan:
             if not inputs.is_generator(source):
                 raise InputError(f"{source} is not a generator, so it takes no parameters or cases")
     machines = [options.gpus, options.schedulers or [None], options.mshrs or [None]]
-    size = grid_size(dict(enumerate([sources, *machines]))) * grid_size(options.parameters) * grid_size(options.settings)
+    size = (
+        grid_size(dict(enumerate([sources, *machines])))
+        * grid_size(options.parameters)
+        * grid_size(options.settings)
+    )
     check_size(size)
     rows = _measurements(options, inputs) if options.measurements else None
     cases, rows = _cases(options, rows) if options.cases and rows is not None else ([{}], rows)

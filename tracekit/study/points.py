@@ -79,6 +79,8 @@ def with_parameters(spec: str, parameters: Mapping[str, Any]) -> str:
     if not parameters:
         return spec
     name, given = spec.rsplit(":", 1) if "=" in spec and ":" in spec else (spec.rstrip(":"), "")
-    kept = [pair for pair in given.split(",") if pair and pair.split("=")[0].strip().lower() not in parameters]
+    kept = [
+        pair for pair in given.split(",") if pair and pair.split("=")[0].strip().lower() not in parameters
+    ]
     texts = {key: int(value) if isinstance(value, bool) else value for key, value in parameters.items()}
     return f"{name}:{','.join([*kept, *(f'{key}={value}' for key, value in texts.items())])}"

@@ -52,7 +52,8 @@ class StudyRun:
                 raise InputError(f"{study.place('replays', index)}{error}") from error
         runs = iter(self.replay_all(point for planned in plans for point in planned.points))
         self.groups = [
-            Group(planned.options, [next(runs) for _ in planned.points], planned.measured) for planned in plans
+            Group(planned.options, [next(runs) for _ in planned.points], planned.measured)
+            for planned in plans
         ]
         for index, group in enumerate(self.groups):
             if not group.finished and (error := group.runs[0].error):

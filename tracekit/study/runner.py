@@ -98,7 +98,11 @@ class Runner:
 
     def _stored(self, source: Named) -> Named:
         """A trace in text is imported once, and not for each point."""
-        if not source.file or source.file.suffix == ".py" or (source.file.is_file() and arrow_kind(source.file)):
+        if (
+            not source.file
+            or source.file.suffix == ".py"
+            or (source.file.is_file() and arrow_kind(source.file))
+        ):
             return source
         stored = self.cache.path(source.digest)
         if not stored.exists():
@@ -120,7 +124,9 @@ class Runner:
                 yield key, found
                 continue
             named = job.named | {"source": found}
-            absolute = {role: name._replace(file=name.file and name.file.absolute()) for role, name in named.items()}
+            absolute = {
+                role: name._replace(file=name.file and name.file.absolute()) for role, name in named.items()
+            }
             ready[key] = job._replace(named=absolute)
         if ready and self._cluster:
             self._client = self._client or connect(self._cluster)

@@ -128,7 +128,8 @@ class Replays(Entry):
     cases: Several[Key] = option([], "columns that are generator parameters: replay each case they name")
     subset: int | None = option(None, "replay only this many of the cases, always the same ones", ge=1)
     held_out: Annotated[float, Field(gt=0, lt=1)] | Several[str] | None = option(
-        None, "the share of distinct kernels that calibration never sees, or conditions that choose their rows"
+        None,
+        "the share of distinct kernels that calibration never sees, or conditions that choose their rows",
     )
     split_by: Several[Key] = option([], "parameters that tell kernels apart; default: all but m, n and k")
     baseline: str | None = option(None, "also quote a look-up by this column, or by arithmetic on columns")

@@ -50,7 +50,11 @@ def runs_frame(runs: Sequence[Run]) -> pl.DataFrame:
             *map(_typed, axes),
             *kernels.drop(first),
             *_spread(table, "stalls", "stalls."),
-            *(series for series in _spread(table, "counters", "counter.") if series.name.split(".")[1] in first),
+            *(
+                series
+                for series in _spread(table, "counters", "counter.")
+                if series.name.split(".")[1] in first
+            ),
             errors,
         ]
     )
@@ -73,7 +77,9 @@ def _failed_row(run: Run) -> pa.Table:
 def csv_text(frame: pl.DataFrame) -> str:
     """CSV in which no text can be taken for a spreadsheet's formula."""
     text = pl.col(pl.String)
-    is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(r"^[+-][\d,.]+(e[+-]?\d+)?%?$")
+    is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(
+        r"^[+-][\d,.]+(e[+-]?\d+)?%?$"
+    )
     return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep()).write_csv()
 
 
