@@ -26,4 +26,5 @@ METRICS = {
     "dram_write_bytes": Metric("byte", "bytes written to DRAM"),
     "achieved_occupancy": Metric("fraction", "resident warps over the SM's limit, while it is active"),
     "energy_j": Metric("J", "energy of the whole board"),
+    "power_w": Metric("W", "its mean power"),
 }

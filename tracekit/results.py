@@ -26,6 +26,18 @@ CAUSES = {
     "barrier": "waiting for the rest of its block",
     "fetch": "waiting for its instruction",
 }
+# A kernel's energy is the sum of these.
+ENERGY_PARTS = {
+    "static": "the board, and the SMs' leakage",
+    "clock": "clock trees, and SMs that hold a warp",
+    "issue": "fetching, scheduling and issuing instructions",
+    "floating_point": "arithmetic, special functions and tensor cores, with their operands",
+    "integer": "integer, logic and move instructions, with their operands",
+    "load_store": "moving data to and from registers",
+    "shared_and_l1": "shared-memory banks and L1",
+    "l2": "L2 and the path to it",
+    "dram": "DRAM and its interface",
+}
 
 
 def _records(**fields: pa.DataType) -> pa.DataType:
@@ -34,7 +46,7 @@ def _records(**fields: pa.DataType) -> pa.DataType:
 
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 _PAIRS = _records(key=_TEXT, value=_TEXT)
-_FRACTIONAL_UNITS = ("s", "J", "fraction")
+_FRACTIONAL_UNITS = ("s", "J", "W", "fraction")
 
 _SCALARS = {
     "launch": _COUNT,
@@ -63,6 +75,7 @@ _NESTED = {
     "parameters": _PAIRS,
     "settings": _PAIRS,
     "stalls": _records(cause=_TEXT, warp_cycles=_COUNT),
+    "energy": _records(part=_TEXT, energy_j=_REAL),
     "counters": _records(counter=_TEXT, value=_REAL),
     "instructions": _records(
         function=_COUNT, pc=_COUNT, line=_COUNT, text=_TEXT, executed=_COUNT, **dict.fromkeys(CAUSES, _COUNT)
@@ -113,6 +126,11 @@ class Results:
     def stalls(self) -> pl.DataFrame:
         """Warp cycles by cause."""
         return self._unnested("stalls")
+
+    @property
+    def energy(self) -> pl.DataFrame:
+        """Joules by part of the card."""
+        return self._unnested("energy")
 
     @property
     def counters(self) -> pl.DataFrame:

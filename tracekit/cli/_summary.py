@@ -24,7 +24,8 @@ def _by_launch(frame: pl.DataFrame) -> dict[int, dict[str, Any]]:
 
 def summary_document(results: Results) -> dict[str, Any]:
     nested = {
-        name: _by_launch(getattr(results, name)) for name in ("parameters", "settings", "stalls", "counters")
+        name: _by_launch(getattr(results, name))
+        for name in ("parameters", "settings", "stalls", "counters", "energy")
     }
     return {
         "kernels": [
@@ -38,6 +39,11 @@ def summary_document(results: Results) -> dict[str, Any]:
 def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     return f"{seconds * scale:.4g} {unit}"
+
+
+def joules(energy: float) -> str:
+    scale, unit = (1, "J") if energy >= 1 else (1e3, "mJ") if energy >= 1e-3 else (1e6, "µJ")
+    return f"{energy * scale:.4g} {unit}"
 
 
 def _table(*headings: str, text_columns: tuple[int, ...] = (0,)) -> Table:
@@ -55,6 +61,7 @@ def _headline(kernel: dict[str, Any]) -> Table:
     k = kernel
     rows = {
         "time": f"{duration(k['time_s'])} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
+        "energy": k["power_w"] and f"{joules(k['energy_j'])} at {k['power_w']:,.0f} W",
         "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
         "sampled": k["simulated_share"] < 1
         and f"{k['simulated_share']:.2%} of the instructions were simulated",

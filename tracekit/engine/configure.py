@@ -35,7 +35,8 @@ def _check(gpu: Gpu) -> None:
 def configure(gpu: Gpu) -> Any:
     """A `Config` record, less what depends on the kernel and the models."""
     _check(gpu)
-    channel_bytes_per_cycle = gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz / gpu.dram.channels
+    ecc = (1 - gpu.energy.ecc_bandwidth_share) ** (gpu.energy.ecc - gpu.energy.reference_ecc)
+    channel_bytes_per_cycle = ecc * gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz / gpu.dram.channels
     l2_latency = min(gpu.l2.latency_cycles, gpu.dram.latency_cycles)
     xor_bits = gpu.l1.index_xor_bits
     values = {

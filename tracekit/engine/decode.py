@@ -60,7 +60,7 @@ def register_names(registers: tuple[Register, ...]) -> list[str]:
     return names
 
 
-def _tensor_passes(opcode: str) -> float:
+def tensor_passes(opcode: str) -> float:
     """The work of a matrix instruction, in units of a 16x8x16 FP16 product."""
     shape = _TENSOR_SHAPE.search(opcode)
     if shape is None:
@@ -86,7 +86,7 @@ def timing_of(instruction: Instruction, gpu: Gpu) -> tuple[Timing, bool]:
         raise InputError(f"{gpu.name} has no instructions.{name}, nor a class to stand in for it")
     if name == "tensor":
         # Without tensor cores, a lane does its share of the product as multiply-adds.
-        passes = _tensor_passes(instruction.opcode) * (1 if native else 16 * 8 * 16 / WARP_SIZE)
+        passes = tensor_passes(instruction.opcode) * (1 if native else 16 * 8 * 16 / WARP_SIZE)
         timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / passes})
     elif name == "multiply" and "WIDE" in instruction.opcode:  # a pass for each half of the result
         timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / 2})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tracekit.engine.card import Card
+from tracekit.engine.energy import count_events, energy_parts
 from tracekit.engine.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Skip, Tally
 from tracekit.metrics import METRICS
 from tracekit.results import CAUSES
@@ -74,6 +75,21 @@ def _counters(card: Card, total: Tally, profile: Any) -> list[dict[str, Any]]:
     return [{"counter": name, "value": float(value)} for name, value in counters.items()]
 
 
+def _energy(card: Card, total: Tally, profile: Any, sm_cycles: float, time_s: float) -> dict[str, Any]:
+    instructions = (
+        (instruction.opcode, instruction.width, row[EXECUTED], row[LANES])
+        for instruction, row in zip(card.kernel.program, profile.tolist(), strict=True)
+    )
+    events = count_events(instructions, {name: total.count(name) for name in COUNT_NAMES}, sm_cycles)
+    parts = energy_parts(card.gpu, events, time_s)
+    joules = sum(parts.values())
+    return {
+        "energy_j": joules,
+        "power_w": joules / time_s if time_s else None,
+        "energy": [{"part": part, "energy_j": value} for part, value in parts.items()],
+    }
+
+
 def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict[str, Any]:
     """`counts` gives the exact instruction counts, should only a part have been simulated."""
     gpu, launch, run = card.gpu, card.kernel.launch, card.run
@@ -91,6 +107,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     sm_cycles = max(1.0, float((used["active_until"] - used["active_since"] + skipped_cycles).sum()))
     cycles = active + round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
     row: dict[str, Any] = {name: round(total.count(name)) for name in COUNT_NAMES if name in METRICS}
+    row |= _energy(card, total, profile, sm_cycles, cycles / (gpu.sm.clock_mhz * 1e6))
     return row | {
         "launch": launch.number,
         "name": launch.name,

@@ -28,6 +28,8 @@ Cycles = Annotated[int, Field(ge=0, le=1_000_000)]
 Duration = Annotated[float, Field(ge=0, le=10_000)]
 Rate = Annotated[float, Field(ge=0.01, le=1e6)]
 Bytes = Annotated[int, Field(ge=0, le=1 << 30)]
+Cost = Annotated[float, Field(ge=0, le=1e6)]
+Volts = Annotated[float, Field(ge=0.1, le=5)]
 Ways = Annotated[int, Field(ge=1, le=256)]
 Count = Annotated[int, Field(ge=1, le=1 << 24)]
 
@@ -165,6 +167,35 @@ class Dram(Section):
     refresh_ns: Duration = _doc("how long a refresh holds up reads")
 
 
+class Energy(Section):
+    board_w: Cost = _doc("power that does not follow the core: idle memory, regulators and fans")
+    leakage_w: Cost = _doc("an SM's share of the chip's leakage")
+    clock_pj: Cost = _doc("an SM's share of the chip's clocking, each cycle")
+    active_sm_pj: Cost = _doc("added for each cycle in which an SM holds a warp")
+    issue_pj: Cost = _doc("a warp instruction, whatever its lanes do")
+    fp16_pj: Cost = _doc("a lane of an FP16 instruction, with its operands")
+    fp32_pj: Cost = _doc("the same for FP32")
+    fp64_pj: Cost = _doc("the same for FP64")
+    integer_pj: Cost = _doc("the same for an add, a logic operation, a comparison or a move")
+    multiply_pj: Cost = _doc("the same for an integer multiply")
+    special_function_pj: Cost = _doc("the same for a special function or a conversion")
+    tensor_pj: Cost = _doc("the same for a 16x8x16 product in FP16")
+    shuffle_pj: Cost = _doc("the same for a shuffle")
+    load_store_pj: Cost = _doc("each 4 bytes that a lane loads or stores")
+    shared_pj: Cost = _doc("a shared-memory wavefront")
+    l1_pj: Cost = _doc("a sector that a global or local access touches")
+    l2_read_pj: Cost = _doc("a sector read from L2, with its way to the SM")
+    l2_write_pj: Cost = _doc("a sector written to L2")
+    dram_pj: Cost = _doc("a byte read from DRAM or written to it")
+    reference_volts: Volts = _doc("the core voltage at which these costs hold")
+    clocks_mhz: tuple[Rate, ...] = _doc("shader clocks of the voltage curve, rising", min_length=1)
+    volts: tuple[Volts, ...] = _doc("the core voltage at each; a single one holds at any clock", min_length=1)
+    ecc: bool = _doc("whether DRAM's error correction is on")
+    reference_ecc: bool = _doc("whether energy.dram_pj and DRAM's efficiencies are those with it on")
+    ecc_energy_share: float = _doc("what it adds to DRAM's energy", ge=0, le=1)
+    ecc_bandwidth_share: float = _doc("what it takes of DRAM's bandwidth", ge=0, le=0.9)
+
+
 class Model(Section):
     name: str = _doc("the model that runs unless another is asked for")
     parameters: dict[str, dict[str, float]] = _doc("the card's values, by model name", default_factory=dict)
@@ -193,6 +224,7 @@ class Gpu(Section):
     interconnect: Interconnect
     l2: L2
     dram: Dram
+    energy: Energy
     scheduler: Model
     mshr: Model
     provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)

@@ -26,6 +26,7 @@ _BY_UNIT = {
     "s": ("time_s", _TIME_WORDS | {"latency"}),
     "cycle": ("cycles", _TIME_WORDS),
     "J": ("energy_j", {"energy"}),
+    "W": ("power_w", {"power"}),
 }
 # As the last word of a header, these are more often a parameter (vwm_b, tile_w) than a unit.
 _WEAK_UNITS = {"b", "w", "j", "s"}
@@ -56,7 +57,7 @@ def _classify(header: str) -> Column:
     if key in FIELDS:
         return Column("field", FIELDS[key])
     if key in METRICS:
-        return Column("metric", key, METRICS[key].unit if key.endswith(("_s", "_j")) else "")
+        return Column("metric", key, METRICS[key].unit if key.endswith(("_s", "_j", "_w")) else "")
     stem, unit_text = _split_unit(key)
     if counted := re.fullmatch(r"(.+?)_?(\d{1,6})", key):  # cycles_2, time_ms_2
         inner = _classify(counted[1])
