@@ -13,8 +13,15 @@ from tracekit.cli._program import SETTINGS, program_options
     show_default=True,
     help="Flush the caches before each kernel, or keep them (this reruns the program for each counter pass).",
 )
+@click.option("--energy", is_flag=True, help="Measure the whole program's energy with NVML instead.")
 def command(
-    program: tuple[str, ...], output: str, kernel: str | None, launches: str | None, repeats: int, caches: str
+    program: tuple[str, ...],
+    output: str,
+    kernel: str | None,
+    launches: str | None,
+    repeats: int,
+    caches: str,
+    energy: bool,
 ) -> None:
     """Measure a program's kernels on a real GPU, with Nsight Compute.
 
@@ -23,7 +30,12 @@ def command(
     \b
     Example:
       tracekit measure -o hw.arrow -- python train.py
+      tracekit measure --energy -o energy.arrow -- ./simulate
     """
+    if energy:
+        from tracekit.cli._energy import measure_program
+
+        return measure_program(program, output, repeats)
     from tracekit.files import atomic_output
     from tracekit.measurements import write_measurements
     from tracekit.measurements.measure import measure

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from tracekit.results import ENERGY_PARTS
 from tracekit.trace.opcodes import opcode_class
 
 # The classes that are absent cost their issue alone.
-_LANE_COSTS = {
+_LANE_COSTS: dict[Any, str] = {
     **{name: f"{name}_pj" for name in ("fp16", "fp32", "fp64", "multiply", "tensor", "shuffle")},
     **dict.fromkeys(("special_function", "convert"), "special_function_pj"),
     **dict.fromkeys(
-        ("integer", "compare", "shift", "multiply_as_move", "special_register", "clock", "constant", None),
+        ("integer", "compare", "shift", "multiply_as_move", "special_register", "clock", "constant"),
         "integer_pj",
     ),
+    None: "integer_pj",
     **dict.fromkeys(("load", "store", "atomic", "texture", "async_copy"), "load_store_pj"),
 }
 _MEMORY_COSTS = {
@@ -67,7 +69,7 @@ def relative_voltage(gpu: Gpu) -> float:
 
 
 def energy_parts(gpu: Gpu, events: Mapping[str, float], time_s: float) -> dict[str, float]:
-    """Joules. Switching goes with the square of the voltage, leakage with the voltage, and DRAM with neither."""
+    """Joules. Switching goes with the voltage squared, leakage with the voltage, and DRAM with neither."""
     costs, voltage = gpu.energy, relative_voltage(gpu)
     events = {**events, "clock_pj": gpu.sm.count * gpu.sm.clock_mhz * 1e6 * time_s}
     ecc = (1 + costs.ecc_energy_share) ** (costs.ecc - costs.reference_ecc)

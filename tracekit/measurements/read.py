@@ -9,7 +9,8 @@ import polars as pl
 
 from tracekit.errors import InputError, unknown
 from tracekit.files import PathLike, arrow_kind
-from tracekit.measurements import ncu, nvprof, table
+from tracekit.measurements import ncu, nvprof, power_log, table
+from tracekit.measurements.power import power_measurements
 from tracekit.measurements.records import Style, to_frame
 from tracekit.measurements.schema import conformed, read_stored
 from tracekit.measurements.selection import matching, parameter_keys, with_constants
@@ -54,6 +55,8 @@ def _read_text(source: str, renames: dict[str, str], mark: str | None) -> tuple[
         records, style = reader.read(sheets), reader.STYLE
         frame = to_frame(source, records, style._replace(separator=sheets[0].separator), mark)
         return _renamed(frame, renames)
+    if log := power_log.find(source, lines):
+        return _renamed(power_measurements(source, power_log.samples(log)), renames)
     sheet = table.find(source, lines, renames)
     return to_frame(source, table.read(sheet, renames), Style(separator=sheet.separator), mark), set(
         sheet.keys

@@ -43,7 +43,7 @@ def subset() -> list[Version]:
 
 
 def captured() -> list[Version]:
-    """Those that are traced to check the model. A walk for each thread makes a large trace, so most share one."""
+    """Those traced to check the model. A walk for each thread makes a large trace, so most have `warp`."""
     chosen = {"single": (28, 35, 37, 57, 63), "double": (13, 40, 50)}
     return [
         Version(code, BODIES[code][0], precision, bits)

@@ -1,0 +1,34 @@
+"""What `energy` and `measure --energy` print."""
+
+import click
+import polars as pl
+from click.core import ParameterSource
+
+from tracekit.files import atomic_output
+from tracekit.measurements import write_measurements
+from tracekit.measurements.power_nvml import measure_energy
+
+
+def refuse_options(names: tuple[str, ...], reason: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{option.opts[-1]} {reason}")
+
+
+def measure_program(program: tuple[str, ...], output: str, repeats: int) -> None:
+    refuse_options(
+        ("kernel", "launches", "caches"), "does not go with --energy, which measures a whole program"
+    )
+    with atomic_output(output) as scratch:
+        scratch.touch()  # a path that cannot be written fails before the program runs
+        frame = measure_energy(program, repeats=repeats)
+        write_measurements(frame, scratch)
+    for card in frame.partition_by("parameters"):
+        median = dict(card.group_by("metric").agg(pl.median("value")).rows())
+        click.echo(
+            f"{output}: {card['device'][0]}, {median['energy_j']:,.1f} J in {median['time_s']:.2f} s; "
+            f"{median['active_energy_j']:,.1f} J in {median['active_time_s']:.2f} s of active time "
+            f"(medians of {repeats})",
+            err=True,
+        )

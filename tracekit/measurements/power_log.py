@@ -1,0 +1,165 @@
+"""The power logs that `nvidia-smi --query-gpu=… --format=csv` and `nvidia-smi dmon` write."""
+
+import os
+import re
+from datetime import date
+
+import polars as pl
+
+from tracekit.errors import InputError, warn
+from tracekit.files import PathLike
+from tracekit.measurements.numbers import decimal_mark, readings, split_unit
+from tracekit.measurements.records import device_name
+from tracekit.measurements.sheet import Row, Sheet, column_key, read_lines, split_header
+from tracekit.measurements.units import unit
+
+SAMPLES = {"card": pl.String, "device": pl.String, "time_s": pl.Float64, "power_w": pl.Float64}
+# In order of preference.
+_POWER = ("power.draw", "power.draw.instant", "power.draw.average", "pwr")
+_CARD = ("index", "gpu", "pci.bus_id", "gpu_bus_id", "uuid", "gpu_uuid", "serial", "name", "gpu_name")
+_HEADER_LINES = 1000
+_STAMP = re.compile(
+    r"(?:(?P<date>.*?)[ T,]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d+)?) ?(?P<half>[AP]M)?"
+    r"(?:Z|[+-]\d\d:?\d\d)?",
+    re.IGNORECASE,
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[/.-]?(\d\d?)[/.-]?(\d\d?)")
+_HOW = "nvidia-smi --query-gpu=timestamp,index,name,power.draw --format=csv -lms 100"
+
+
+def _stem(header: str) -> str:
+    return re.sub(r"_?[\[(].*", "", column_key(header))
+
+
+def _dmon_as_csv(lines: list[str]) -> list[str]:
+    """dmon aligns its columns with spaces, and puts `#` before its header and its row of units."""
+    return ["" if "#" in line and "pwr" not in line else ",".join(line.strip("# ").split()) for line in lines]
+
+
+def find(source: str, lines: list[str]) -> Sheet | None:
+    """The log's table, if the file is a log."""
+    for index, line in enumerate(lines[:_HEADER_LINES]):
+        if line.startswith("#") and {"gpu", "pwr"} <= set(line[1:].split()):
+            return find(source, _dmon_as_csv(lines))
+        if "power.draw" in line.lower() or "gpu,pwr" in line:
+            separator, headers = split_header(line)
+            if set(map(_stem, headers)) & set(_POWER):
+                return Sheet(source, index + 1, separator, headers, lines[index + 1 :])
+    return None
+
+
+def _rows(sheet: Sheet) -> list[Row]:
+    """A logger is stopped by a signal, so its last line may be cut short."""
+    if sheet.body and sheet.body[-1].strip():
+        last, before = (split_header(line)[1] for line in ["", *sheet.body][:-3:-1])
+        if len(last) < len(sheet.headers) or (
+            before[-1:] and before[-1].endswith("W") != last[-1].endswith("W")
+        ):
+            warn(
+                f"{sheet.source}:{sheet.line + len(sheet.body)}: the last line is cut short and was left out"
+            )
+            sheet.body.pop()
+    return list(sheet.rows())
+
+
+def _numbers(sheet: Sheet, cells: list[tuple[int, str]], what: str) -> list[float]:
+    mark = decimal_mark(cells, sheet.source)
+    for line, text in cells:
+        if not readings(text):
+            raise sheet.error(line, f"{text!r} is not {what}")
+        if mark is None and len(set(readings(text).values())) > 1 and "," in text:
+            raise sheet.error(line, f"the comma in {text!r} could mark decimals or thousands; write a point")
+    return [readings(text)[mark or "."] for _, text in cells]
+
+
+def _seconds(sheet: Sheet, stamps: list[tuple[int, str]]) -> list[float]:
+    if all(readings(text) for _, text in stamps):
+        return _numbers(sheet, stamps, "a time")
+    parts = []
+    for line, text in stamps:
+        if not (found := _STAMP.fullmatch(text)):
+            raise sheet.error(line, f"{text!r} is not a time with seconds, such as 2025/01/31 14:00:46.078")
+        parts.append(found)
+    # Only differences matter, so the order of day and month does not while the date stays the same.
+    dates = dict.fromkeys((found["date"] for found in parts), 0)
+    for (line, _), found in zip(stamps, parts, strict=True):
+        if len(dates) > 1 and not dates[found["date"]]:
+            try:
+                [fields] = _YEAR_FIRST.findall(found["date"] or "")
+                dates[found["date"]] = date(*map(int, fields)).toordinal()
+            except ValueError:
+                raise sheet.error(line, f"write the date {found['date']!r} as YEAR/MONTH/DAY") from None
+    first_day = min(dates.values())
+
+    def seconds(found: re.Match[str]) -> float:
+        hour = (
+            int(found["hour"]) % 12 + 12 * (found["half"].upper() == "PM")
+            if found["half"]
+            else int(found["hour"])
+        )
+        hours = (dates[found["date"]] - first_day) * 24 + hour
+        return hours * 3600 + int(found["minute"]) * 60 + float(found["second"].replace(",", "."))
+
+    return [seconds(found) for found in parts]
+
+
+def samples(sheet: Sheet, interval_s: float | None = None) -> pl.DataFrame:
+    places = {_stem(header): place for place, header in enumerate(sheet.headers)}
+    rows = _rows(sheet)
+    for name in filter(places.__contains__, _POWER):
+        place = places[name]
+        # The driver writes [N/A] or [Unknown Error] for a sample that it could not take.
+        if kept := [
+            row for row in rows if not re.fullmatch(r"\[.*\]|#?N/A|-?", row.cells[place], re.IGNORECASE)
+        ]:
+            break
+    else:
+        raise InputError(f"{sheet.source}: holds no power readings; this card may have no sensor")
+
+    def column(*names: str) -> list[str]:
+        at = next((places[name] for name in names if name in places), None)
+        return ["" if at is None else row.cells[at] for row in kept]
+
+    lines = [row.line for row in kept]
+    header_unit = re.search(r"[\[(](.*)[\])]", sheet.headers[place])
+    parts = [split_unit(text) if split_unit(text)[0] else (text, "") for text in column(name)]
+    watts = _numbers(sheet, [(line, part[0]) for line, part in zip(lines, parts, strict=True)], "a power")
+    for index, (line, (number, written)) in enumerate(zip(lines, parts, strict=True)):
+        base, scale = unit(written or (header_unit[1] if header_unit else "W"))
+        if base != "W" or watts[index] < 0:
+            raise sheet.error(line, f"{f'{number} {written}'.strip()!r} is not a power in W")
+        watts[index] *= scale
+
+    frame = pl.DataFrame(
+        {"card": column(*_CARD), "device": map(device_name, column("name", "gpu_name")), "power_w": watts},
+        schema_overrides={"device": pl.String},
+    ).with_columns(line=pl.Series(lines))
+    if interval_s is not None:
+        frame = frame.with_columns(time_s=pl.int_range(pl.len()).over("card") * interval_s)
+    elif places.keys() & {"timestamp", "time"}:
+        stamps = map(" ".join, zip(column("date"), column("timestamp", "time"), strict=True))
+        frame = frame.with_columns(
+            time_s=pl.Series(_seconds(sheet, list(zip(lines, map(str.strip, stamps), strict=True))))
+        )
+    else:
+        raise sheet.error(sheet.line, f"no timestamp column; pass --interval SECONDS, or log with: {_HOW}")
+    for line in frame.filter(pl.col("time_s").diff().over("card") < 0)["line"].head(1):
+        raise sheet.error(line, "time runs backwards here; was the clock set, or were two logs joined?")
+    return (
+        frame.with_columns(pl.col("time_s") - pl.col("time_s").min())
+        .select(*SAMPLES)
+        .cast(pl.Schema(SAMPLES))
+    )
+
+
+def read_power_log(path: PathLike, *, interval_s: float | None = None) -> pl.DataFrame:
+    """An nvidia-smi log, as `card`, `device`, `time_s` from the first sample, and `power_w`.
+
+    `interval_s` is the time between a card's samples, for a log without timestamps.
+    """
+    if interval_s is not None and not 0 < interval_s < float("inf"):
+        raise InputError(f"the interval must be a positive number of seconds, not {interval_s}")
+    source = os.fspath(path)
+    if (sheet := find(source, read_lines(source))) is None:
+        raise InputError(f"{source}: found no header with power.draw; log with: {_HOW}")
+    return samples(sheet, interval_s)
