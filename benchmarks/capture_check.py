@@ -2,9 +2,10 @@
 
     python benchmarks/capture_check.py REFERENCE CAPTURED [--program ./workloads] [NAME...]
 
-REFERENCE/NAME holds an Accel-Sim trace, ncu-1.csv and, if there is one, a *.sass listing. CAPTURED/NAME holds
-trace.arrow; with --program, that is first captured from `PROGRAM NAME`, and the command is timed. Exits with 1
-if a count is off by more than 1%, an access differs, or the two replays are more than 5% apart.
+REFERENCE/NAME holds an Accel-Sim trace, ncu-1.csv and perhaps a *.sass listing. CAPTURED/NAME holds
+trace.arrow; with --program, that is first captured from `PROGRAM NAME`, and the command is timed. Exits with
+1 if an instruction count is off by more than 1%, an access is not NVBit's, the global-load sectors are not
+the profiler's, or the replays are more than 5% apart. NVBit also lists async copies that only write zeros.
 """
 
 import subprocess
@@ -32,8 +33,12 @@ def compare(reference: Path, captured: Path, scratch: Path):
     listings = sorted(reference.glob("*.sass"))
     plain = tracekit.import_trace(reference, scratch / "plain.arrow")
     listed = tracekit.import_trace(scratch / "plain.arrow", scratch / "listed.arrow", sass=listings)
-    counted = tracekit.read_measurements(reference / "ncu-1.csv").filter(metric="warp_instructions")["value"]
-    for *theirs, ours, count in zip(plain, listed, tracekit.read_trace(captured), counted, strict=True):
+    counted = tracekit.read_measurements(reference / "ncu-1.csv").pivot(
+        "metric", index="launch", values="value"
+    )
+    for *theirs, ours, count in zip(
+        plain, listed, tracekit.read_trace(captured), counted.to_dicts(), strict=True
+    ):
         *their_results, result = (
             tracekit.replay([k], "h100").kernels.row(0, named=True) for k in (*theirs, ours)
         )
@@ -41,9 +46,11 @@ def compare(reference: Path, captured: Path, scratch: Path):
         same = len(mine.join(other, mine.columns))
         yield {
             "kernel": f"{reference.name}:{ours.launch.number}",
-            "count %": 100 * (result["warp_instructions"] / count - 1),
+            "count %": 100 * (result["warp_instructions"] / count["warp_instructions"] - 1),
             "accesses": len(mine),
-            "differing": max(len(mine), len(other)) - same,
+            "not NVBit's": len(mine) - same,
+            "only NVBit's": len(other) - same,
+            "sectors off": result["global_load_sectors"] - int(count["global_load_sectors"]),
             "cycles %": 100 * (result["cycles"] / their_results[0]["cycles"] - 1),
             "cycles % (--sass)": 100 * (result["cycles"] / their_results[1]["cycles"] - 1),
         }
@@ -67,12 +74,13 @@ def main(reference: Path, captured: Path, names: tuple[str, ...], program: str |
         with tempfile.TemporaryDirectory() as scratch:
             rows += [row | timing for row in compare(reference / name, trace, Path(scratch))]
     table = pl.DataFrame(rows)
-    with pl.Config(tbl_rows=-1, float_precision=2, tbl_hide_column_data_types=True):
+    with pl.Config(
+        tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140, float_precision=2, tbl_hide_column_data_types=True
+    ):
         print(table)
     cycles = pl.max_horizontal(pl.col("^cycles.*$").abs())
-    sys.exit(
-        not table.filter((pl.col("count %").abs() > 1) | (pl.col("differing") > 0) | (cycles > 5)).is_empty()
-    )
+    differs = (pl.col("not NVBit's") != 0) | (pl.col("sectors off") != 0)
+    sys.exit(not table.filter((pl.col("count %").abs() > 1) | differs | (cycles > 5)).is_empty())
 
 
 if __name__ == "__main__":

@@ -50,3 +50,38 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+class NvidiaTools:
+    """Stand-ins for NVIDIA's programs. Nsight Compute logs `profile`; `calls` has its arguments."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        scripts = {
+            "nvidia-smi": "echo 'NVIDIA H100 80GB HBM3, 9.0, 580.1'",
+            "ncu": 'echo "$*" >> "$0.calls"; until [ $1 = --log-file ]; do shift; done; /bin/cp "$0.log" $2',
+            "nvcc": "",
+            "nvdisasm": "",
+        }
+        for name, script in scripts.items():
+            (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+            (folder / name).chmod(0o755)
+
+    profile = property(
+        lambda self: (self.folder / "ncu.log").read_text(),
+        lambda self, text: (self.folder / "ncu.log").write_text(text),
+    )
+    calls = property(lambda self: (self.folder / "ncu.calls").read_text().splitlines())
+
+    def remove(self, name):
+        if name:
+            (self.folder / name).unlink()
+
+
+@pytest.fixture
+def nvidia_tools(tmp_path_factory, monkeypatch):
+    tools = NvidiaTools(tmp_path_factory.mktemp("bin"))
+    monkeypatch.setenv("PATH", str(tools.folder))
+    for module in ("toolkit", "sources.capture.build"):
+        monkeypatch.setattr(f"tracekit.{module}.toolkit_roots", list)
+    return tools

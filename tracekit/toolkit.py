@@ -27,7 +27,6 @@ class Card(NamedTuple):
     name: str
     architecture: int  # 10 x major + minor
     driver: str
-    uuid: str
 
 
 def toolkit_roots() -> list[Path]:
@@ -58,13 +57,11 @@ def run_tool(name: str, *arguments: PathLike) -> str:
 
 def cards() -> list[Card]:
     """The machine's GPUs; an error if it has none."""
-    table = run_tool(
-        "nvidia-smi", "--query-gpu=name,compute_cap,driver_version,uuid", "--format=csv,noheader"
-    )
-    rows = [row for row in csv.reader(table.splitlines(), skipinitialspace=True) if len(row) == 4]
+    table = run_tool("nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader")
+    rows = [row for row in csv.reader(table.splitlines(), skipinitialspace=True) if len(row) == 3]
     if not rows:
         raise InputError("no NVIDIA GPU was found: nvidia-smi lists none")
-    return [Card(name, int(version.replace(".", "")), driver, uuid) for name, version, driver, uuid in rows]
+    return [Card(name, int(version.replace(".", "")), driver) for name, version, driver in rows]
 
 
 def check_command(command: Sequence[PathLike]) -> list[str]:

@@ -41,7 +41,8 @@ def _predicate_set(operands: list[str]) -> list[str]:
 
 def _registers(opcode: str, operands: list[str]) -> tuple[tuple[Register, ...], tuple[Register, ...]]:
     count = _result_count(opcode, operands)
-    written, read, uniform = [], [], []
+    written: list[str] = []
+    read, uniform = [], []
     for place, operand in enumerate(operands):
         names = _predicate_set(operands) if operand in ("PR", "UPR") else _REGISTER.findall(operand)
         if place < count:

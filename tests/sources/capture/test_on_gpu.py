@@ -97,3 +97,18 @@ def test_a_program_that_changes_between_runs_is_noticed(program, output, tmp_pat
 def test_carried_caches(program):
     frame = tracekit.measure([program, "paths"], repeats=1, kernel="nested", caches="carry")
     assert frame.select("name", "caches").unique().rows() == [("nested", "carry")]
+
+
+def test_a_training_step_is_traced_and_computes_the_same(output, capfd):
+    pytest.importorskip("torch")
+    command = [sys.executable, Path(__file__).with_name("train.py")]
+    with pytest.warns(TracekitWarning) as caught:
+        trace = tracekit.capture(command, output)
+    subprocess.run(command, check=True)
+    traced, plain = (line for line in capfd.readouterr().out.splitlines() if line.startswith("sums"))
+    assert list(map(float, traced.split()[1:])) == pytest.approx(
+        list(map(float, plain.split()[1:])), rel=1e-3
+    )
+    assert len(trace) > 30
+    if trace[0].launch.architecture == 90:
+        assert any("does not model: HGMMA" in str(warning.message) for warning in caught)

@@ -20,6 +20,4 @@ graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
     y = (x + 1).tanh()
 graph.replay()
-print(
-    f"{loss.item():.4f} {attended.float().sum().item():.1f} {ordered[-1].item():.1f} {y.float().sum().item():.1f}"
-)
+print("sums", *(f"{tensor.float().sum().item():.2f}" for tensor in (loss, attended, ordered, y)))

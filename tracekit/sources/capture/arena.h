@@ -5,7 +5,8 @@
 // Keep in step with recording.py.
 enum Kind : uint8_t { ENTER, PASS, CALL, GLOBAL, SHARED, LOCAL, COPY_TARGET, BARRIER, EXIT };
 
-// One warp at one instruction. Unless `scattered`, lane l touches base + l * stride; if so, 32 addresses follow.
+// One warp at one instruction. Unless `scattered`, lane l touches base + l * stride; if so, 32 addresses
+// follow.
 struct Record {
   uint64_t pc, base;
   int32_t stride;

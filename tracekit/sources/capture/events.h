@@ -29,7 +29,12 @@ struct Events {
     for (const Record* record : records) {
       bool follows = previous && previous->warp == record->warp && previous->kind != BARRIER;
       int32_t cycles = follows ? std::max(int32_t(record->entered - previous->left), 0) : 0;
-      Event event{record->pc, 0, record->warp, record->mask, 0, record->kind,
+      Event event{record->pc,
+                  0,
+                  record->warp,
+                  record->mask,
+                  0,
+                  record->kind,
                   std::min(cycles / CYCLES_PER_TICK, MAX_TICKS)};
       if (record->kind != PASS && record->kind < BARRIER) place(*record, event);
       events.push_back(event);

@@ -12,7 +12,7 @@ from tracekit.sources.capture.settle import Cohort, Events
 from tracekit.trace.chunk import FULL_MASK, WARP_SIZE
 from tracekit.trace.executions import EXECUTION, Executions, ranges
 from tracekit.trace.opcodes import opcode_class
-from tracekit.trace.program import Space
+from tracekit.trace.program import Instruction, Space
 
 _SPACES: dict[int, Space] = {recording.GLOBAL: "global", recording.SHARED: "shared", recording.LOCAL: "local"}
 _BATCH_ROWS = 1 << 17
@@ -50,7 +50,8 @@ class Expansion:
         accessed = np.zeros((size, recording.EXIT + 1), bool)
         accessed[events.nodes, self._kinds] = True
         self._indices = np.zeros(accessed.shape, np.int32)
-        program, extras = [], []
+        program: list[Instruction] = []
+        extras = []
         for node in np.flatnonzero(runs).tolist():
             instruction = flow.program[node]._replace(addresses=int(self.addresses[node]))
             kinds = [kind for kind in _SPACES if accessed[node, kind]]

@@ -38,14 +38,26 @@ def _role(instruction: Instruction, jumps: bool, observed: bool) -> Role:
 
 
 def always_raises(instruction: Instruction) -> bool:
-    """Whether the instruction raises an event whenever a lane passes its guard."""
-    return instruction.width > 0 or mnemonic(instruction.opcode) in ("BAR", "EXIT", "RET", "SHFL")
+    """Whether the instruction raises an event whenever a lane carries it out."""
+    name = mnemonic(instruction.opcode)
+    return (
+        instruction.width > 0
+        or name in ("EXIT", "RET", "SHFL")
+        or (name == "BAR" and "ARV" not in instruction.opcode)
+    )
+
+
+def has_second_test(instruction: Instruction) -> bool:
+    """Whether a jump or an exit has a condition among its operands, as `BRA !P2, 0x80` and `EXIT P1` do."""
+    name, operands = mnemonic(instruction.opcode), instruction.operands or ""
+    return (name == "BRA" and "," in operands) or (name == "EXIT" and "P" in operands)
 
 
 class Flow:
     def __init__(self, functions: Sequence[Function], observed: Collection[int]) -> None:
         self.program = [i._replace(function=n) for n, f in enumerate(functions) for i in f.instructions]
         self.observed = frozenset(observed)
+        self.conditional = [bool(i.guard) or has_second_test(i) for i in self.program]
         index = {(i.function, i.pc): node for node, i in enumerate(self.program)}
         self.entries = [index[number, f.instructions[0].pc] for number, f in enumerate(functions)]
         self.targets = {
@@ -66,7 +78,7 @@ class Flow:
             if self.roles[node] == Role.PLAIN and node not in self.observed and self.successors[node]:
                 self.stops[node] = self.stops[node + 1]
 
-        self.back_edges = self._back_edges()
+        self.back_edges: set[tuple[int, int]] = set()
         self.in_loop: set[int] = set()
         self.stays: dict[int, tuple[int, int]] = {}  # a branch that can leave a loop: its way on, the loop
         self._find_loops()
@@ -74,48 +86,48 @@ class Flow:
         self.unused = {
             (node, successor)
             for node, instruction in enumerate(self.program)
-            if always_raises(instruction) and not instruction.guard and node not in self.observed
+            if always_raises(instruction) and not self.conditional[node] and node not in self.observed
             for successor in self.successors[node]
         }
         self._distances: dict[int, dict[int, int]] = {}
 
     def _successors(self, node: int) -> list[int]:
         """Within one function: a call leads to its return address. The next instruction comes first."""
-        instruction, role = self.program[node], self.roles[node]
         is_last = node + 1 == len(self.program) or node + 1 in self.entries
-        onward = [] if is_last else [node + 1]
-        if role == Role.BRANCH:
-            tests = instruction.guard or (
-                instruction.opcode.startswith("BRA") and "," in (instruction.operands or "")
-            )
-            return list(dict.fromkeys((onward if tests else []) + self.targets.get(node, [])))
-        return [] if role in (Role.RETURN, Role.EXIT) and not instruction.guard else onward
+        jumps = self.roles[node] in (Role.BRANCH, Role.RETURN, Role.EXIT)
+        onward = [] if is_last or (jumps and not self.conditional[node]) else [node + 1]
+        targets = self.targets.get(node, []) if self.roles[node] == Role.BRANCH else []
+        return list(dict.fromkeys(onward + targets))
 
-    def _back_edges(self) -> set[tuple[int, int]]:
+    def _search(self) -> dict[int, range]:
+        """Find the back edges, depth first. Gives each instruction's turn and its descendants'."""
         called = [targets[0] for n, targets in self.targets.items() if self.roles[n] == Role.CALL and targets]
-        edges, seen, on_path = set(), set(), set()
+        turns: dict[int, int] = {}
+        spans: dict[int, range] = {}
         for entry in (*self.entries, *called):
-            path = [] if entry in seen else [(entry, iter(self.successors[entry]))]
+            path = [] if entry in turns else [(entry, iter(self.successors[entry]))]
             while path:
                 node, remaining = path[-1]
-                seen.add(node)
-                on_path.add(node)
+                turns.setdefault(node, len(turns))
                 successor = next(remaining, None)
                 if successor is None:
-                    on_path.remove(path.pop()[0])
-                elif successor in on_path:
-                    edges.add((node, successor))
-                elif successor not in seen:
+                    spans[path.pop()[0]] = range(turns[node], len(turns))
+                elif successor not in turns:
                     path.append((successor, iter(self.successors[successor])))
-        return edges
+                elif successor not in spans:
+                    self.back_edges.add((node, successor))
+        return spans
 
     def _find_loops(self) -> None:
+        spans = self._search()
         bodies: dict[int, set[int]] = defaultdict(set)
         for tail, head in sorted(self.back_edges):
             body, pending = bodies[head], [tail]
             body.add(head)
             while pending:
-                if (node := pending.pop()) not in body:
+                # Compilers make loops with several entries; what leads to a side entry is not inside.
+                node = pending.pop()
+                if node not in body and node in spans and spans[node].start in spans[head]:
                     body.add(node)
                     pending += self.predecessors[node]
         for head, body in sorted(bodies.items(), key=lambda loop: -len(loop[1])):  # inner loops win
@@ -141,7 +153,7 @@ class Flow:
                     continue
                 found[node] = distance
                 for before in self.predecessors[node]:
-                    if before not in self.observed or self.program[before].guard:
+                    if before not in self.observed or self.conditional[before]:
                         heapq.heappush(pending, (distance + self._cost(before, node), before))
             self._distances[event] = found
         return self._distances[event]

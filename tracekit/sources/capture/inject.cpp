@@ -147,7 +147,7 @@ string describe(const Sanitizer_LaunchData& launch, const Context& context, cons
   facts << "grid " << launch.gridDim_x << ' ' << launch.gridDim_y << ' ' << launch.gridDim_z << "\nblock "
         << launch.blockDim_x << ' ' << launch.blockDim_y << ' ' << launch.blockDim_z << "\ncluster "
         << launch.clusterDim_x << ' ' << launch.clusterDim_y << ' ' << launch.clusterDim_z << "\nstream "
-        << uintptr_t(launch.stream) << "\ncontext " << context.number << "\nprocess " << getpid() << "\ncubin " << module.file << '\n';
+        << uintptr_t(launch.stream) << "\ncontext " << context.number << "\ncubin " << module.file << '\n';
   return facts.str();
 }
 
@@ -157,11 +157,14 @@ void begin(Sanitizer_LaunchData launch, bool in_graph) {
   Module& module = state->modules[launch.module];
   Context& context = state->contexts[launch.context];
   if (number) {
-    Launch pending{number, uint16_t(in_graph ? launch.gridId : 0), launch.module, launch.functionName, state->copies};
+    Launch pending{number, uint16_t(in_graph ? launch.gridId : 0), launch.module, launch.functionName,
+                   state->copies};
     try {
       keep(module);
-      if (!in_graph) patch(launch.module, module), empty_arena(launch.context, launch.hStream);
-      else if (!state->graph_error.empty()) throw std::runtime_error(state->graph_error);
+      if (!in_graph)
+        patch(launch.module, module), empty_arena(launch.context, launch.hStream);
+      else if (!state->graph_error.empty())
+        throw std::runtime_error(state->graph_error);
       pending.facts += describe(launch, context, module);
     } catch (const std::exception& error) {
       pending.error = error.what();
@@ -171,7 +174,8 @@ void begin(Sanitizer_LaunchData launch, bool in_graph) {
   state->copies.clear();
   // The kernels of a graph share the data that was set last.
   void* data = state->running.empty() ? nullptr : context.arena;
-  if (module.patched) CHECK(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data));
+  if (module.patched)
+    CHECK(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data));
 }
 
 string locate(CUmodule module, const string& function) {
@@ -230,7 +234,8 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
   auto module = static_cast<const Sanitizer_ResourceModuleData*>(data);
   auto context = static_cast<const Sanitizer_ResourceContextData*>(data);
   if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
-    state->modules[module->module] = {module->context, module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
+    state->modules[module->module] = {module->context,
+                                      module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
   if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) state->modules.erase(module->module);
   if (id == SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING)
     state->contexts[context->context] = {++state->contexts_seen};
@@ -244,7 +249,8 @@ void on_graph(Sanitizer_CallbackId id, const void* data) {
     if (id == SANITIZER_CBID_GRAPHS_GRAPHEXEC_CREATING)
       for (auto& [handle, module] : state->modules)
         if (module.context) patch(handle, module);
-    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) state->lock.lock(), empty_arena(graph->context, graph->hStream);
+    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN)
+      state->lock.lock(), empty_arena(graph->context, graph->hStream);
   } catch (const std::exception& error) {
     state->graph_error = error.what();
   }
@@ -265,9 +271,12 @@ void note_copy(const string& direction, uint64_t address, uint64_t bytes) {
 
 void on_copy(const Sanitizer_MemcpyData& copy) {
   switch (copy.direction) {
-    case SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE: return note_copy("host_to_device", copy.dstAddress, copy.size);
-    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST: return note_copy("device_to_host", copy.srcAddress, copy.size);
-    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_DEVICE: return note_copy("device_to_device", copy.dstAddress, copy.size);
+    case SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE:
+      return note_copy("host_to_device", copy.dstAddress, copy.size);
+    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_HOST:
+      return note_copy("device_to_host", copy.srcAddress, copy.size);
+    case SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_DEVICE:
+      return note_copy("device_to_device", copy.dstAddress, copy.size);
     default: return;
   }
 }

@@ -44,9 +44,12 @@ __device__ __forceinline__ void take_turn(unsigned long long* holder, uint32_t l
       uint32_t now = clock();
       uint32_t age = now - uint32_t(seen);
       bool mine = seen >> 32 == me;
-      if (mine && age < LONGEST_TURN / 2) taken = true;
-      else if (mine) atomicCAS(holder, seen, 0);
-      else if (!seen || age > LONGEST_TURN) taken = atomicCAS(holder, seen, me << 32 | now) == seen;
+      if (mine && age < LONGEST_TURN / 2)
+        taken = true;
+      else if (mine)
+        atomicCAS(holder, seen, 0);
+      else if (!seen || age > LONGEST_TURN)
+        taken = atomicCAS(holder, seen, me << 32 | now) == seen;
     }
     if (__any_sync(~0u, taken)) return;
   }
@@ -76,7 +79,8 @@ __device__ __forceinline__ SanitizerPatchResult note(void* data, uint64_t pc, Ki
   asm("mov.u64 %0, %%gridid;" : "=l"(grid));
   unsigned long long* holder = &arena->turns[sm % MAX_SMS].holder;
   if (kind == BARRIER || kind == EXIT) {
-    if (lanes.lane == lanes.first && *static_cast<volatile unsigned long long*>(holder) >> 32 == me) atomicExch(holder, 0);
+    if (lanes.lane == lanes.first && *static_cast<volatile unsigned long long*>(holder) >> 32 == me)
+      atomicExch(holder, 0);
   } else if (mask == ~0u && at < arena->fill.capacity) {
     take_turn(holder, lanes.lane, me);
   }

@@ -24,12 +24,14 @@ def _edge_counts(flow: Flow, counts: Counts) -> dict[tuple[int, int], int]:
     warps, active, passing, splits = (column.tolist() for column in counts)
     edges: dict[tuple[int, int], int] = {}
     sums: list[tuple[int, list[tuple[int, int]]]] = []
+    branches = []
     for node, successors in enumerate(flow.successors):
         out = [(node, successor) for successor in successors]
         if not warps[node]:
             edges |= dict.fromkeys(out, 0)
         elif len(out) == 2:
             sums.append((warps[node] + splits[node], out))
+            branches.append(out)
         elif len(out) == 1 and flow.roles[node] in (Role.PLAIN, Role.BRANCH):
             edges[out[0]] = warps[node]
         into = [(before, node) for before in flow.predecessors[node]]
@@ -45,13 +47,12 @@ def _edge_counts(flow: Flow, counts: Counts) -> dict[tuple[int, int], int]:
         if len(edges) > known:
             continue
         # Branches that share both their ends are told apart by how many lanes pass their guards.
-        node = next(
-            (n for n, out in enumerate(flow.successors) if len(out) == 2 and (n, out[1]) not in edges), None
-        )
-        if node is None:
+        unsolved = [out[1] for out in branches if out[1] not in edges]
+        if not unsolved:
             return edges
+        node = unsolved[0][0]
         whole = (warps[node] - splits[node]) * passing[node] / max(active[node], 1)
-        edges[node, flow.successors[node][1]] = splits[node] + round(whole)
+        edges[unsolved[0]] = splits[node] + round(whole)
 
 
 def outcome_counts(flow: Flow, counts: Counts) -> Counter[tuple[int, int]]:
@@ -145,7 +146,7 @@ class Quotas:
         if goes_far and lanes & (lanes - 1) and self._rounded("split", branch, free[SPLIT] / onward):
             leaving = _lowest_lanes(lanes, min(self._leaving(branch, near), lanes.bit_count() - 1))
             outcome, parts = SPLIT, {near: leaving, far: lanes & ~leaving}
-        elif not goes_far and not free[near] and not onward:
+        elif not goes_far and self.left[branch, near] <= 0:  # every detour uses up a quota, so walks end
             outcome, parts = ways[0], {ways[0]: lanes}
         self.left[branch, outcome] -= self.warps
         return parts, sum(map(bool, free.values())) > 1 or free[SPLIT] > 0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tracekit.errors import InputError
 from tracekit.sources.capture import recording
 from tracekit.sources.capture.expand import Expansion
-from tracekit.sources.capture.flow import Flow
+from tracekit.sources.capture.flow import Flow, always_raises, has_second_test
 from tracekit.sources.capture.quotas import Counts
 from tracekit.sources.capture.recording import RecordedLaunch
 from tracekit.sources.capture.settle import Events, executions, settle
@@ -70,8 +70,9 @@ def _counts(listed: list[list[list[int]]], functions: list[Function], lanes: NDA
 
 def _difference(flow: Flow, counts: Counts, lanes: NDArray[np.int64]) -> float:
     """How far the two runs disagree on the lanes that ran each instruction that raises events."""
-    raising = {mnemonic(flow.program[node].opcode) for node in flow.observed} - {"CALL"}
-    compared = np.array([mnemonic(instruction.opcode) in raising for instruction in flow.program])
+    compared = np.array([always_raises(i) and not has_second_test(i) for i in flow.program])
+    raising = {mnemonic(flow.program[node].opcode) for node in flow.observed}
+    compared &= [mnemonic(instruction.opcode) in raising for instruction in flow.program]
     return float(np.abs(counts.passing - lanes)[compared].sum() / max(lanes[compared].sum(), 1))
 
 

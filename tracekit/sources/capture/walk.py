@@ -11,6 +11,7 @@ from functools import cache
 from typing import Protocol
 
 from tracekit.sources.capture.flow import Flow, Role
+from tracekit.trace.chunk import WARP_SIZE
 
 SPLIT = -1  # the outcome of a branch that parts a warp; any other outcome is the successor taken
 NO_EVENT = -1
@@ -60,13 +61,14 @@ class _Walk:
         chooser: Chooser,
     ) -> None:
         self.flow, self.ways, self.nodes, self.chooser = flow, ways, nodes, chooser
-        self.unmet = list(masks)
+        self.unmet = list(masks)  # each event's lanes that have yet to reach it
         self.heads, self.following = _next_events(masks)
         self.ready: list[tuple[int, Stack, int]] = [(0, (), sum(self.heads.values()))]
         self.joining: dict[Place, int] = {}  # lanes past a convergence point
         self.waiting: dict[Place, int] = {}  # lanes at an event that other lanes shared with them
         self.trips: dict[int, Counter[int]] = {}
         self.guessing = False
+        self.idle = 0  # branches since an event or a choice
         self.path = Path()
 
     def run(self) -> Path:
@@ -89,6 +91,7 @@ class _Walk:
         return earliest
 
     def _meet(self, event: int, lanes: int) -> None:
+        self.idle = 0
         self.unmet[event] &= ~lanes
         if rest := self.heads.pop(event) & ~lanes:
             self.heads[event] = rest
@@ -105,20 +108,17 @@ class _Walk:
         """Run a group of lanes until it parts, waits or ends."""
         flow, emit = self.flow, self.path.stretches.append
         while lanes and (event := self._earliest(lanes)) < len(self.nodes):
+            if self.idle > WARP_SIZE * len(flow.program):  # groups are circling in wait for one another
+                self.path.jumps += 1
+                self.ready.append((first, stack, lanes & ~self.heads[event]))
+                first, lanes, patient = self.nodes[event], lanes & self.heads[event], False
             node = flow.stops[first]
-            role, guarded, mask = flow.roles[node], flow.program[node].guard, lanes
+            role, guarded, mask = flow.roles[node], flow.conditional[node], lanes
             if role == Role.BRANCH:
                 parts, guessed = self._branch(node, stack, lanes, event)
-                emit(
-                    (
-                        first,
-                        node,
-                        lanes,
-                        lanes & ~parts.get(node + 1, 0) if guarded else lanes,
-                        NO_EVENT,
-                        self.guessing,
-                    )
-                )
+                if flow.program[node].guard:
+                    mask &= ~parts.get(node + 1, 0)
+                emit((first, node, lanes, mask, NO_EVENT, self.guessing))
                 self.guessing |= guessed
                 if len(parts) != 1:
                     self.ready += [(way, stack, theirs) for way, theirs in parts.items()]
@@ -191,22 +191,20 @@ class _Walk:
                     undecided.append((event, ways, theirs))
                 else:
                     self._jump(event, stack, theirs)
+        undecided.sort()
         stay, loop = self.flow.stays.get(node, (None, -1))
         trips = self.trips.get(loop)
-        shared = (
-            [way for way in min(undecided)[1] if all(way in ways for _, ways, _ in undecided)]
-            if undecided
-            else []
-        )
+        shared = [way for _, own, _ in undecided[:1] for way in own if all(way in u[1] for u in undecided)]
         free, chosen, guessed = sum(theirs for *_, theirs in undecided), None, False
         if len(shared) > 1 and (not parts or stay is None):
-            self.path.open_events.setdefault(min(undecided)[0], set()).add(node)
+            self.path.open_events.setdefault(undecided[0][0], set()).add(node)
             if parts:
                 guessed = (chosen := self.chooser.divide(node, parts, free)) is not None
             else:
                 chosen, guessed = self.chooser.choose(node, tuple(shared), free, trips[node] if trips else 0)
+        self.idle = 0 if chosen and not parts and list(chosen) != shared[:1] else self.idle + 1
         was_split = len(parts) > 1
-        for event, ways, theirs in sorted(undecided) if chosen is None else ():
+        for event, ways, theirs in undecided if chosen is None else ():
             # Lanes keep with the others if they can, but at a loop's end the earliest event must come nearer.
             way = next((way for way in ways if way in parts and (stay is None or event != earliest)), ways[0])
             parts[way] = parts.get(way, 0) | theirs
