@@ -1,0 +1,86 @@
+"""Dispatch, occupancy and barriers. A barrier releases 5 cycles after the last arrival."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests.paper import cycles, issues, kernel, op, row, run
+from tracekit import InputError, ReplayError, TracekitWarning
+
+SLOW = ["FADD R1 = R0", "FADD R2 = R1"]  # issues in cycles 0 and 10
+
+
+def test_a_block_waits_for_a_place():
+    two = kernel(SLOW, SLOW, blocks=2)
+    assert cycles(two) == 14
+    assert cycles(two, {"sm.blocks": 1}) == 12 + 100 + 12
+    assert cycles(two, {"sm.blocks": 1, "sm.count": 2}) == 12
+
+
+def test_blocks_that_a_trace_leaves_out_take_no_time():
+    one = kernel(SLOW)
+    assert cycles(replace(one, launch=replace(one.launch, grid=(1000, 1, 1)))) == 12
+    assert row(replace(one, chunks=lambda: iter([])))["warp_instructions"] == 0
+
+
+@pytest.mark.parametrize(
+    ("warps", "needs", "blocks", "limit"),
+    [
+        (1, {}, 8, "blocks"),
+        (10, {}, 3, "warps"),
+        (4, {"registers": 57}, 4, "registers"),  # 57 x 32 is rounded up to 2,048 a warp
+        (1, {"shared_bytes": 5400}, 2, "shared memory"),  # rounded up to 5,504
+    ],
+)
+def test_occupancy_and_its_limit(warps, needs, blocks, limit):
+    found = row(kernel(*[[]] * warps, **needs))
+    assert (found["blocks_per_sm"], found["occupancy_limit"]) == (blocks, limit)
+    assert found["occupancy"] == blocks * warps / 32
+
+
+@pytest.mark.parametrize(
+    ("warps", "needs", "message"),
+    [
+        (32, {"registers": 40}, "needs 40,960 registers, but paper allows 32,768"),
+        (1, {"shared_bytes": 20000}, "needs 20,000 bytes of shared memory, but paper allows 16,384"),
+        (40, {}, "needs 1,280 threads, but paper allows 1,024"),
+    ],
+)
+def test_a_block_that_cannot_fit_names_the_options_that_let_it_run(warps, needs, message):
+    large = kernel(*[[]] * warps, **needs)
+    with pytest.raises(InputError, match=message) as refusal:
+        run(large)
+    assert row(large, dict(re.findall(r"--set (\S+)=(\S+)", str(refusal.value))))["blocks_per_sm"] == 1
+
+
+def test_more_registers_than_a_compiler_could_use_is_a_warning():
+    with pytest.warns(TracekitWarning, match="uses 100 registers a thread"):
+        run(kernel(SLOW, registers=100))
+
+
+def test_a_barrier_holds_the_early_warp():
+    # Warp 1 arrives in cycle 1 and warp 0 in cycle 11.
+    block = kernel([*SLOW, "BAR.SYNC"], ["BAR.SYNC"])
+    assert issues(block)[-2:] == [(16, 1), (17, 0)]
+    assert row(block)["barrier"] == 14 + 4
+
+
+def test_a_barrier_does_not_wait_for_a_finished_warp_or_another_block():
+    assert issues(kernel(SLOW, ["BAR.SYNC"]))[-1] == (11 + 5, 1)
+    assert (0 + 5, 0) in issues(kernel(["BAR.SYNC"], [*SLOW, "BAR.SYNC"], blocks=2))
+
+
+def test_a_named_barrier_joins_only_its_producer_and_consumer():
+    pair = {"barrier": 1, "barrier_threads": 64}
+    found = issues(kernel([*SLOW, op("BAR.ARV", **pair)], [op("BAR.SYNC", **pair)], ["FADD R1 = R1"] * 9))
+    assert [cycle for cycle, warp in found if warp == 1] == [1, 11 + 5]
+    assert [cycle for cycle, warp in found if warp == 0] == [0, 10, 11, 13]
+
+
+def test_a_deadlock_says_who_waits_where():
+    with pytest.raises(ReplayError) as stuck:
+        run(kernel([op("BAR.SYNC", barrier=1)], ["NOP", op("BAR.SYNC", barrier=2)]))
+    assert "deadlock (tiny" in str(stuck.value)
+    assert "at 0x0000 BAR.SYNC: 1 warps wait at barrier 1, which 1 of 2 warps reached" in str(stuck.value)
+    assert "at 0x0008 BAR.SYNC: 1 warps wait at barrier 2" in str(stuck.value)

@@ -1,0 +1,44 @@
+"""Real traces against what the profiler said of them."""
+
+import polars as pl
+import pytest
+
+import tracekit
+from tests.paper import ROOT
+
+COUNTS = ["warp_instructions", "global_load_sectors"]
+BUNDLED = sorted(folder.name for folder in (ROOT / "traces/h100").iterdir())
+
+
+def errors(folder):
+    found = tracekit.diff(tracekit.replay(folder, "h100"), sorted(folder.glob("ncu-[123].csv")))
+    assert found.unmatched.is_empty()
+    return found.errors
+
+
+def test_shared_workloads_have_the_profilers_counts(shared):
+    folders = [
+        each for each in sorted((shared / "h100").iterdir()) if each.is_dir() and each.name not in BUNDLED
+    ]
+    found = pl.concat(errors(each).with_columns(workload=pl.lit(each.name)) for each in folders)
+    counts = found.filter(pl.col("metric").is_in(COUNTS))
+    assert counts.height == 2 * (len(folders) + 1)  # cublas_sgemm has two kernels
+    unequal = counts.filter(pl.col("predicted") != pl.col("measured"))
+    # The profiler counts divergent kernels a little differently, and leaves out copies that only fill zeros.
+    assert sorted(unequal.select("workload", "metric").rows()) == [
+        ("cublas_sgemm", "global_load_sectors"),
+        ("mandelbrot", "warp_instructions"),
+        ("spmv", "warp_instructions"),
+    ]
+    assert unequal.filter(metric="warp_instructions")["error"].abs().max() < 0.03
+    assert found.filter(metric="cycles")["error"].abs().mean() < 25
+
+
+@pytest.mark.parametrize("spec", ["sgemm-textbook:n=384,tile=16,variant=shared_coalesced", "sgemm:n=512"])
+def test_a_sampled_replay_is_near_the_full_one(spec):
+    full, sampled = (
+        tracekit.replay(spec, "gt630", sample=each).kernels.row(0, named=True) for each in (False, True)
+    )
+    assert sampled["simulated_share"] < full["simulated_share"] == 1
+    assert sampled["warp_instructions"] == full["warp_instructions"]
+    assert sampled["cycles"] == pytest.approx(full["cycles"], rel=0.1)
