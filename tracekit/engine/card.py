@@ -14,6 +14,7 @@ from tracekit.engine.decode import Decoded, decode
 from tracekit.engine.diagnosis import explain_exception, explain_status
 from tracekit.engine.loop import QUANTUM, advance
 from tracekit.engine.occupancy import occupancy
+from tracekit.engine.scalar_unit import with_scalar_unit
 from tracekit.engine.state import NEVER, Machine
 from tracekit.engine.window import Window
 from tracekit.gpus import Gpu
@@ -76,7 +77,7 @@ class Card:
         key = (kernel.program, launch.architecture, l1_sets > 0)
         if (decoded := self._decoded.get(key)) is None:
             decoded = self._decoded[key] = decode(kernel.program, gpu, launch.architecture, l1_sets > 0)
-        self.decoded = decoded
+        self.decoded = decoded = with_scalar_unit(decoded, kernel, gpu)
 
         now = max(self.run["end"], self.run["cycle"]) + QUANTUM
         accesses = self.run["accesses"]

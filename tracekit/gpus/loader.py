@@ -144,7 +144,7 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
 
 
 def _values(gpu: Gpu) -> dict[str, Any]:
-    return dict(_flatten(gpu.model_dump(exclude={"provenance"})))
+    return dict(_flatten(gpu.model_dump(exclude={"provenance"}, exclude_unset=True)))
 
 
 def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> Gpu:

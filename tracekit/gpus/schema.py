@@ -18,6 +18,7 @@ Unit = Literal[
     "barrier",
     "constant",
     "load_store",
+    "scalar",
 ]
 InstructionClass = Literal[
     "fp32", "fp16", "fp64", "integer", "compare", "shift", "multiply", "multiply_as_move", "special_function",
@@ -196,6 +197,18 @@ class Energy(Section):
     ecc_bandwidth_share: float = _doc("what it takes of DRAM's bandwidth", ge=0, le=0.9)
 
 
+class Scalar(Section):
+    units: int = _doc("scalar units an SM; 0, as on every real card here, for none", default=0, ge=0, le=64)
+    interval_cycles: float = _doc("a scalar unit's time for one instruction", default=1, gt=0, le=1000)
+    latency_cycles: Cycles = _doc("from issue to a dependent issue; 0 keeps each class's own", default=0)
+
+
+class SgemmMix(Section):
+    lds_lanes_per_cycle: Duration = _doc("an SM's rate on 3 FFMA to one LDS; 0 if unknown", default=0)
+    lds64_lanes_per_cycle: Duration = _doc("the same on 6 FFMA to one LDS.64", default=0)
+    lds128_lanes_per_cycle: Duration = _doc("the same on 12 FFMA to one LDS.128", default=0)
+
+
 class Model(Section):
     name: str = _doc("the model that runs unless another is asked for")
     parameters: dict[str, dict[str, float]] = _doc("the card's values, by model name", default_factory=dict)
@@ -227,4 +240,6 @@ class Gpu(Section):
     energy: Energy
     scheduler: Model
     mshr: Model
+    scalar: Scalar = Field(default_factory=Scalar)
+    sgemm_mix: SgemmMix = Field(default_factory=SgemmMix)
     provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)

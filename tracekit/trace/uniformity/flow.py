@@ -94,4 +94,6 @@ class Flow:
                 pending += self.graph[current]
                 sides.add_edges_from((current, successor) for successor in self.graph[current])
         dominators = nx.immediate_dominators(sides, _OUTSIDE)
-        return region, {node for node, above in dominators.items() if above == _OUTSIDE and node in self.blocks}
+        return region, {
+            node for node, above in dominators.items() if above == _OUTSIDE and node in self.blocks
+        }

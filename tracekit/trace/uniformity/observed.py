@@ -66,7 +66,9 @@ def _count_addresses(program: Program, chunk: Chunk, one: np.ndarray, many: np.n
     sites = access_sites(program, chunk)
     followers = np.bincount(chunk.warps["script"], minlength=len(chunk.scripts))
     executions = sites.trips.prod(axis=1) * followers[sites.script] * (sites.mask != 0) * ~sites.second
-    shapes, shape = np.unique(chunk.accesses["pattern"].astype(np.int64) << 32 | sites.mask, return_inverse=True)
+    shapes, shape = np.unique(
+        chunk.accesses["pattern"].astype(np.int64) << 32 | sites.mask, return_inverse=True
+    )
     lanes, is_on = chunk.patterns[shapes >> 32], (shapes[:, None] >> np.arange(WARP_SIZE) & 1).astype(bool)
     leader = np.take_along_axis(lanes, is_on.argmax(axis=1)[:, None], axis=1)
     differ = ((lanes != leader) & is_on).any(axis=1)[shape]

@@ -70,7 +70,9 @@ def _effect(instruction: Instruction, seed: str, may_skip: bool, wary: bool) -> 
     return _Effect(reads, guard, writes, may_skip or bool(instruction.guard), one_result, seed)
 
 
-def _propagate(flow: Flow, effects: dict[int, _Effect], at_entry: dict[int, int], branches: bool) -> dict[int, str]:
+def _propagate(
+    flow: Flow, effects: dict[int, _Effect], at_entry: dict[int, int], branches: bool
+) -> dict[int, str]:
     """The instructions that may vary, each with a reason. `branches` adds control dependence."""
     written = dict.fromkeys(flow.blocks, 0)
     for leader, block in flow.blocks.items():
@@ -133,9 +135,10 @@ def find_uniformity(kernel: Kernel) -> Uniformity:
         if is_partial:
             wary[index] = wary[index]._replace(one_result=False)
     surely = _propagate(flow, hopeful, {}, listed)
-    starts = observed.entries | {leader for leader, ways_in in flow.graph.in_degree if not ways_in}
     # No correct program uses a register that it has not written, but a trace without operands hides writes.
-    maybe = _propagate(flow, wary, dict.fromkeys(starts, 0 if listed else _EVERY_REGISTER), listed)
+    at_entry = {leader: _EVERY_REGISTER for leader, ways_in in flow.graph.in_degree if not ways_in}
+    at_entry |= dict.fromkeys(observed.entries, 0 if listed else _EVERY_REGISTER)
+    maybe = _propagate(flow, wary, at_entry, listed)
 
     def verdict(index: int) -> tuple[str, str]:
         if seeds.is_uniform_datapath(program[index]):

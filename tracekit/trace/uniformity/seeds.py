@@ -14,7 +14,18 @@ _PER_WARP = re.compile(
     re.IGNORECASE,
 )
 _ACROSS_LANES = {"SHFL", "VOTE", "MATCH", "REDUX", "MOVM", "LDSM", "STSM", "ELECT", "FSWZ", "FSWZADD", "B2R"}
-_READS_PREDICATES = {"SEL", "FSEL", "P2R", "PLOP3", "FMNMX", "IMNMX", "VIMNMX", "DMNMX", "HMNMX2", "VIADDMNMX"}
+_READS_PREDICATES = {
+    "SEL",
+    "FSEL",
+    "P2R",
+    "PLOP3",
+    "FMNMX",
+    "IMNMX",
+    "VIMNMX",
+    "DMNMX",
+    "HMNMX2",
+    "VIADDMNMX",
+}
 _BROADCAST = re.compile(r".*, (RZ|0x[0-9a-f]+), 0x1f")
 
 

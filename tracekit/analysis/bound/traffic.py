@@ -1,0 +1,163 @@
+"""The memory work that a kernel cannot avoid, from the engine's own coalescer and without unfolding loops."""
+
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import typed, types
+
+from tracekit.engine import state
+from tracekit.engine.coalescer import FOOTPRINT_BITS, WORD_BITS, footprint
+from tracekit.engine.state import LINE_BITS, LOAD, SECTOR_BYTES, SHARED_ACCESS, STORE, TICKS
+from tracekit.native import F, cached, count_bits, inline, records
+from tracekit.trace.accesses import access_sites
+from tracekit.trace.chunk import MAX_LOOP_DEPTH, Chunk
+from tracekit.trace.kernel import Kernel
+
+# Past this many lines, loads are no longer searched for new sectors. The bound then loosens, but holds.
+LINE_BUDGET = 40_000_000
+_PAGE_BITS = 4  # the sectors of 16 lines fill a word
+
+
+class Traffic:
+    """Totals over the card. Local memory adds only to the load/store unit's: it may stay in L1."""
+
+    unit_ticks: float
+    longest_ticks: float  # of one instruction in the load/store unit
+    request_ticks: float  # on the path to L2
+    bypass_sectors: float  # loaded past L1
+    stored_sectors: float
+    atomic_ticks: float  # in L2
+    read_sectors: int  # distinct, and never stored to
+    written_sectors: int  # distinct
+    lines_searched: int
+
+
+class _Coalescer(NamedTuple):
+    """The part of a machine that `footprint` uses."""
+
+    run: Any
+    footprints: Any
+    patterns: Any
+
+
+@inline
+def _charge(total: Any, config: Any, op: Any, found: Any, in_shared: bool, weight: float) -> None:
+    if in_shared:
+        ticks = found.wavefronts * op.unit_ticks
+    else:
+        lines = found.lines * (max(1, op.width >> WORD_BITS) if op.local else 1)
+        line_ticks = config.line_ticks if op.cached else config.bypass_line_ticks
+        ticks = max(lines * line_ticks, config.instruction_ticks, found.wavefronts * TICKS)
+    total.unit_ticks += weight * ticks
+    total.longest_ticks = max(total.longest_ticks, ticks * (1 + op.to_shared))
+    if in_shared or op.local or (op.action == LOAD and op.cached):
+        return
+    for index in range(found.lines):
+        sectors = count_bits(found.sectors[index])
+        data_ticks = 0 if op.action == LOAD else sectors * config.write_sector_ticks
+        total.request_ticks += weight * max(config.request_ticks, data_ticks)
+        if op.action == LOAD:
+            total.bypass_sectors += weight * sectors
+        elif op.action == STORE:
+            total.stored_sectors += weight * sectors
+        else:
+            repeats = (found.repeats[index] - 1) * config.l2_same_word_ticks
+            total.atomic_ticks += weight * (sectors * config.l2_atomic_ticks + repeats)
+
+
+def _compiled(function: F) -> F:
+    return cached(function, ("engine",))
+
+
+@_compiled
+def _no_sectors() -> Any:
+    """A set of sectors: for each page that has any, a bit for each."""
+    return typed.Dict.empty(types.int64, types.int64)
+
+
+@_compiled
+def _count_distinct(loaded: Any, stored: Any) -> tuple[int, int]:
+    read, written = 0, 0
+    for page, bits in loaded.items():
+        read += count_bits(bits & ~stored.get(page, 0))
+    for bits in stored.values():
+        written += count_bits(bits)
+    return read, written
+
+
+@_compiled
+def _walk(m: Any, total: Any, ops: Any, accesses: Any, sites: Any, starts: Any, sets: Any) -> None:
+    """Add a chunk to `total`, and to the sets of sectors loaded and stored."""
+    loaded, stored = sets
+    total, config = total[0], m.run[0].config
+    first_start, end_start, offsets, followers = starts
+    alignment = max(config.row_bytes, 1 << LINE_BITS)
+    visits, steps = np.ones(MAX_LOOP_DEPTH, np.int64), np.ones(MAX_LOOP_DEPTH, np.int64)
+    for index in range(len(accesses)):
+        access, op, trips = accesses[index], ops[sites.instruction[index]], sites.trips[index]
+        in_shared = op.action == SHARED_ACCESS or sites.second[index]
+        is_timed = SHARED_ACCESS <= op.action <= state.ATOMIC and (op.to_shared or not sites.second[index])
+        if not (is_timed and sites.mask[index]):
+            continue
+        # The cost repeats with the alignment, so it takes a few trips. Finding the sectors takes them all.
+        for searching in range(1 if in_shared or op.local else 2):
+            for depth in range(MAX_LOOP_DEPTH):
+                stride = abs(access.strides[depth])
+                if searching:
+                    steps[depth] = max(1, SECTOR_BYTES // max(stride, 1)) if op.action == LOAD else 1
+                    visits[depth] = -(-trips[depth] // steps[depth]) if stride else 1
+                else:
+                    steps[depth], visits[depth] = 1, min(trips[depth], alignment // gcd(stride, alignment))
+            found_in = stored if op.action == STORE else loaded
+            for start in range(first_start[index], end_start[index]):
+                for visit in range(visits.prod()):
+                    if searching and op.action != STORE and total.lines_searched > LINE_BUDGET:
+                        break
+                    address, weight, rest = access.base + offsets[start], float(followers[start]), visit
+                    for depth in range(MAX_LOOP_DEPTH):
+                        if visits[depth] == 1:
+                            weight *= trips[depth]
+                        else:
+                            rest, trip = divmod(rest, visits[depth])
+                            address += trip * steps[depth] * access.strides[depth]
+                            weight *= -(-(trips[depth] - trip) // visits[depth])
+                    found = footprint(m, op, in_shared, address, access.pattern + 0, sites.mask[index])
+                    if not searching:
+                        _charge(total, config, op, found, in_shared, weight)
+                        continue
+                    total.lines_searched += found.lines
+                    for request in range(found.lines):
+                        line = (address >> LINE_BITS) + found.line[request]
+                        bits = np.int64(found.sectors[request]) << 4 * (line & (1 << _PAGE_BITS) - 1)
+                        found_in[line >> _PAGE_BITS] = found_in.get(line >> _PAGE_BITS, 0) | bits
+
+
+def _starts(chunk: Chunk, scripts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The distinct offsets of each access, as a range of two arrays: the offsets, and the warps at each."""
+    firsts = chunk.warps["first_offset"].astype(np.int64)
+    lengths = np.diff(firsts, append=len(chunk.offsets))
+    offsets = chunk.offsets[firsts[0] :]
+    groups = np.arange(firsts[0], len(chunk.offsets)) - firsts.repeat(lengths)
+    keys = chunk.warps["script"].astype(np.int64).repeat(lengths) << 32 | groups
+    order = np.lexsort((offsets, keys))
+    keys, offsets = keys[order], offsets[order]
+    new = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(offsets, prepend=0))
+    wanted = scripts << 32 | chunk.accesses["group"]
+    first, end = keys[new].searchsorted(wanted), keys[new].searchsorted(wanted, "right")
+    return first, end, offsets[new], np.diff(new, append=len(keys))
+
+
+def count_traffic(kernel: Kernel, ops: Any, config: Any) -> Any:
+    """A `Traffic` record, given the kernel's decoded instructions and the card's `Config`."""
+    total, run = records(Traffic, 1), records(state.Run, 1)
+    run["config"] = config
+    footprints, sets = records(state.Footprint, 1 << FOOTPRINT_BITS), (_no_sectors(), _no_sectors())
+    for chunk in kernel.chunks():
+        if len(chunk.accesses):
+            footprints["key"] = 0  # they are remembered by position in the chunk
+            coalescer = _Coalescer(run, footprints, chunk.patterns.flatten())
+            sites = access_sites(kernel.program, chunk)
+            _walk(coalescer, total, ops, chunk.accesses.copy(), sites, _starts(chunk, sites.script), sets)
+    total["read_sectors"], total["written_sectors"] = _count_distinct(*sets)
+    return total[0]
