@@ -9,10 +9,10 @@ from tracekit.engine.occupancy import occupancy
 from tracekit.engine.outcome import outcome
 from tracekit.engine.sampling import run_sampled
 from tracekit.engine.tally import Skip
-from tracekit.errors import warn
+from tracekit.errors import InputError, unknown, warn
 from tracekit.gpus import Gpu, load_gpu
 from tracekit.models.compile import CompiledModel, compile_model
-from tracekit.models.registry import Kind
+from tracekit.models.registry import Kind, model_names
 from tracekit.names import short_name
 from tracekit.trace.counts import count_instructions
 from tracekit.trace.kernel import Kernel
@@ -40,6 +40,9 @@ def configured_model(
     """The model, or the card's own, with parameters from the card and then from `settings`."""
     section = getattr(gpu, kind)
     model = model or section.name
+    for name in section.parameters:
+        if name != str(model).lower() and name not in model_names(kind):
+            raise InputError(f"{gpu.name}: {kind}.parameters: {unknown('model', name, model_names(kind))}")
     parameters = dict(section.parameters.get(model.lower(), {})) if isinstance(model, str) else {}
     for key, value in settings.items():
         if (target := _model_parameter(key)) and target[0] == kind:

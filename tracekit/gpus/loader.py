@@ -98,19 +98,25 @@ def _read(path: Path, heirs: tuple[Path, ...] = ()) -> dict[str, _Figure]:
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the GPU file {path}: {getattr(error, 'strerror', error)}") from error
     table = {key.lower(): value for key, value in table.items()}
-    figures = {}
+    inherited = {}
     if "inherits" in table:
-        parent = _locate(str(table.pop("inherits")), path.parent, (CARDS, ARCHITECTURES))
-        figures = _read(parent, (*heirs, path.resolve()))
+        try:
+            parent = _locate(str(table.pop("inherits")), path.parent, (CARDS, ARCHITECTURES))
+        except InputError as error:
+            raise InputError(f"{path}: inherits from an {error}") from None
+        inherited = _read(parent, (*heirs, path.resolve()))
     groups = table.pop("figures", [])
     if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
         raise InputError(f"{path}: write each group of figures under [[figures]]")
-    figures |= _figures({"name": path.stem} | table, "assumed", path.name, str(path))
+    own = _figures({"name": path.stem} | table, "assumed", path.name, str(path))
     for written in groups:
         group = {key.lower(): value for key, value in written.items()}
         standing, source = group.pop("standing", "assumed"), group.pop("source", path.name)
-        figures |= _figures(group, standing, source, str(path))
-    return figures
+        figures = _figures(group, str(standing).lower(), source, str(path))
+        if twice := own.keys() & figures.keys():
+            raise InputError(f"{path}: {min(twice)} is set twice")
+        own |= figures
+    return inherited | own
 
 
 def _parse_override(value: Any, replaced: _Figure | None) -> Any:
@@ -130,7 +136,7 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
         branch[leaf] = figure.value
         tree["provenance"][key] = {"standing": figure.standing, "source": figure.source}
     try:
-        return Gpu.model_validate(tree)
+        gpu = Gpu.model_validate(tree)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         path = [part for part in error["loc"] if isinstance(part, str)]
@@ -141,6 +147,10 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
             ) from None
         what = f"the {path[-1]} of {key}" if path[0] == "provenance" else key
         raise InputError(f"{figures[key].where}: {what}: {error['msg']} (got {error['input']!r})") from None
+    for key, value in _values(gpu).items():
+        if key in figures and isinstance(figures[key].value, bool) and not isinstance(value, bool):
+            raise InputError(f"{figures[key].where}: {key}: write a number, not true or false")
+    return gpu
 
 
 def _values(gpu: Gpu) -> dict[str, Any]:
