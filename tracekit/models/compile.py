@@ -16,7 +16,7 @@ from numba.core import types
 from tracekit.errors import InputError, unknown
 from tracekit.models.interface import Field
 from tracekit.models.registry import BASES, Kind, fields_of, find_model
-from tracekit.models.views import Request, Sm
+from tracekit.models.views import Block, Request, Sm, Warp
 from tracekit.native import cached, layout
 
 _TERMINAL_STYLE = re.compile(r"\x1b\[[\d;]*m")
@@ -83,6 +83,13 @@ def _compile_hook(model: type, kind: Kind, hook: str) -> Any:
     return dispatcher.overloads[signature.args]
 
 
+def _reason(error: Exception, model: type) -> str:
+    if isinstance(error, KeyError):  # all that Numba says of a record's missing field
+        known = [name for view in (Sm, Warp, Block, Request) for name in view.__annotations__]
+        return str(unknown("field", str(error.args[0]), {*known, *fields_of(model)}))
+    return _TERMINAL_STYLE.sub("", str(error)).strip()
+
+
 def _addresses(model: type, kind: Kind, name: str) -> dict[str, int]:
     for member in dir(model):
         if member.startswith("on_") and member not in HOOKS[kind]:
@@ -93,8 +100,7 @@ def _addresses(model: type, kind: Kind, name: str) -> dict[str, int]:
             try:
                 compiled = _compile_hook(model, kind, hook)
             except Exception as error:  # Numba's errors have no common base
-                reason = _TERMINAL_STYLE.sub("", str(error)).strip()
-                raise InputError(f"{name}: Numba cannot compile {hook}:\n{reason}") from error
+                raise InputError(f"{name}: Numba cannot compile {hook}:\n{_reason(error, model)}") from error
             addresses[hook] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     required = next(iter(addresses))
     if not addresses[required]:

@@ -5,11 +5,14 @@ Numba compiles: `self` is then a record of those fields. Hooks that a model leav
 """
 
 from dataclasses import dataclass
+from numbers import Real
+from operator import index
 from typing import Any, Literal
 
 from tracekit.models.views import Integers, Request, Sm
 
 NO_WARP = -1
+_LONGEST_ARRAY = 1 << 18
 
 # Answers to `Mshr.admit`. After FULL, younger waiting loads are not offered either; after WAIT they are.
 ADMIT, FULL, WAIT = 0, 1, 2
@@ -23,6 +26,12 @@ class Field:
     length: int | None = None
     minimum: float | None = None
     maximum: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.default, Real):
+            raise TypeError(f"a model's field holds a number, not {self.default!r}")
+        if self.length is not None and not 0 < index(self.length) <= _LONGEST_ARRAY:
+            raise ValueError(f"an array's length is from 1 to {_LONGEST_ARRAY:,}, not {self.length}")
 
 
 def parameter(
