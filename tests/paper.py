@@ -92,7 +92,7 @@ def issues(source, settings=None, **options):
 
 
 def random_warps(seed, blocks, warps_per_block):
-    """A loop of every kind of instruction, with a barrier in it and a different number of trips in each block."""
+    """A loop of every kind of instruction, barriers included, whose trips differ from block to block."""
     rng = random.Random(seed)
     texts = [
         "FFMA R{} = R{}",

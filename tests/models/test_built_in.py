@@ -12,13 +12,13 @@ def order(source, scheduler, settings=None):
 
 @pytest.mark.parametrize(
     ("scheduler", "expected"),
-    [("lrr", "01212121201212"), ("gto", "01111122222200"), ("oldest", "01111102222202")],
+    [("lrr", "01212120120"), ("gto", "01111222200"), ("oldest", "01111200222")],
 )
 def test_who_issues_next(scheduler, expected):
-    # Warp 0 is ready again in cycle 8, while warp 2 is in the middle of its run.
-    busy = ["NOP"] * 5
+    # Warp 0 is ready again in cycle 6, while warp 2 is in the middle of its run.
+    busy = ["NOP"] * 3
     found = order(
-        kernel(["FADD R1 = R0", use(1)], busy, busy), scheduler, {"instructions.fp32.latency_cycles": 8}
+        kernel(["FADD R1 = R0", use(1)], busy, busy), scheduler, {"instructions.fp32.latency_cycles": 6}
     )
     assert found == expected
 
@@ -26,7 +26,7 @@ def test_who_issues_next(scheduler, expected):
 def test_two_level_keeps_a_warp_out_until_an_active_one_waits_for_memory():
     two = {"scheduler.active_warps": 2}
     chain = ["FADD R1 = R1"] * 2
-    assert order(kernel(chain, chain, []), "two-level", two) == "010102" + "1"
+    assert order(kernel(chain, chain, []), "two-level", two) == "0101012"
     assert order(kernel([load(1, 0), use(1)], chain, []), "two-level", two) == "0121100"
 
 

@@ -85,10 +85,16 @@ class Answering(Mshr):
 
 
 def test_every_hook_hears_of_every_event():
+    ending = [op("MUFU.RCP R3 = R0", mask=0b111), "BAR.SYNC"]
     # 17 lines evict one from L1, and the last is then read again.
     warps = [
-        [*(load(1, 100 * warp + line) for line in range(17)), use(1), load(2, 100 * warp + 16), use(2)]
-        + [op("MUFU.RCP R3 = R0", mask=0b111), "BAR.SYNC"]
+        [
+            *(load(1, 100 * warp + line) for line in range(17)),
+            use(1),
+            load(2, 100 * warp + 16),
+            use(2),
+            *ending,
+        ]
         for warp in range(2)
     ]
     found = row(kernel(*warps, blocks=2), {"sm.blocks": 1}, scheduler=Listener, mshr=Noting)
@@ -158,10 +164,16 @@ def test_a_file_loads_and_reloads_without_recompiling_the_engine(plug_in):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("def pick(self, sm, ready):\n    return sm.wraps[0].age", r"(?s)cannot compile pick.*wraps.*line 5"),
+        (
+            "def pick(self, sm, ready):\n    return sm.wraps[0].age",
+            "pick.*unknown field 'wraps'; did you mean 'warps'",
+        ),
         ("def pick(self, sm, ready):\n    import os\n    return 0", "cannot compile pick"),
         ("def pick(self, sm, ready):\n    return 'first'", "cannot compile pick"),
-        ("def pick(self, sm, ready):\n    if sm.cycle < 0:\n        return 0", "pick.*must return"),
+        (
+            "def pick(self, sm, ready):\n    if sm.cycle < 0:\n        return 0",
+            "pick.*No conversion from none.*line 5",
+        ),
         ("def pick(self, ready):\n    return 0", r"must take \(self, sm, ready\)"),
         ("def on_mis(self, sm, request):\n    pass", "did you mean 'on_miss'"),
         ("last = state()", "must define pick"),
@@ -172,7 +184,7 @@ def test_a_file_loads_and_reloads_without_recompiling_the_engine(plug_in):
     ],
 )
 def test_a_model_that_does_not_compile_is_bad_input(plug_in, body, message):
-    with pytest.raises(InputError, match=f"(?s)my model.py.*{message.removeprefix('(?s)')}"):
+    with pytest.raises(InputError, match=f"(?s)my model.py.*{message}"):
         run(ONE_LOAD, scheduler=f"{plug_in(body)}:Mine")
 
 
