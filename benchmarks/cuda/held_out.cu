@@ -85,8 +85,7 @@ __global__ void bitonic_sort(int* data) {
   data[global_thread()] = keys[t];
 }
 
-template <class Combine>
-__device__ float warp_all(float value, Combine combine) {
+template <class Combine> __device__ float warp_all(float value, Combine combine) {
   for (int d = 16; d; d /= 2) value = combine(value, __shfl_xor_sync(~0u, value, d));
   return value;
 }
@@ -107,15 +106,13 @@ __global__ void softmax(const float* in, float* out, int width) {
 __global__ void layer_norm(const float4* in, const float4* gain, float4* out) {
   __shared__ float sums[8], squares[8];
   float4 v = in[global_thread()], g = gain[threadIdx.x];
-  float sum = warp_sum(v.x + v.y + v.z + v.w),
-        square = warp_sum(v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w);
+  float sum = warp_sum(v.x + v.y + v.z + v.w), square = warp_sum(v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w);
   if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = sum, squares[threadIdx.x / 32] = square;
   __syncthreads();
   sum = square = 0;
   for (int w = 0; w < 8; w++) sum += sums[w], square += squares[w];
   float mean = sum / 1024, r = rsqrtf(square / 1024 - mean * mean + 1e-5f);
-  out[global_thread()] = {(v.x - mean) * r * g.x, (v.y - mean) * r * g.y, (v.z - mean) * r * g.z,
-                          (v.w - mean) * r * g.w};
+  out[global_thread()] = {(v.x - mean) * r * g.x, (v.y - mean) * r * g.y, (v.z - mean) * r * g.z, (v.w - mean) * r * g.w};
 }
 
 __constant__ float filter[7][7];
@@ -132,12 +129,8 @@ __global__ void convolution(const float* in, float* out, int pitch) {
   out[(y0 + threadIdx.y) * pitch + x0 + threadIdx.x] = sum;
 }
 
-__global__ void gather(const int* index, const float* in, float* out) {
-  out[global_thread()] = in[index[global_thread()]];
-}
-__global__ void scatter(const int* index, const float* in, float* out) {
-  out[index[global_thread()]] = in[global_thread()];
-}
+__global__ void gather(const int* index, const float* in, float* out) { out[global_thread()] = in[index[global_thread()]]; }
+__global__ void scatter(const int* index, const float* in, float* out) { out[index[global_thread()]] = in[global_thread()]; }
 
 __global__ void special_functions(const float* in, float* out) {
   float x = in[global_thread()];
@@ -212,78 +205,58 @@ __global__ void binary_search(const int* sorted, int n, const int* keys, int* ou
   int key = keys[global_thread()], low = 0, high = n;
   while (low < high) {
     int middle = (low + high) / 2;
-    if (sorted[middle] < key)
-      low = middle + 1;
-    else
-      high = middle;
+    if (sorted[middle] < key) low = middle + 1; else high = middle;
   }
   out[global_thread()] = low;
 }
 
 static std::mt19937 generator;
 
-template <class T>
-T* upload(const std::vector<T>& host) {
+template <class T> T* upload(const std::vector<T>& host) {
   T* device = nullptr;
   cudaMalloc(&device, host.size() * sizeof(T));
   cudaMemcpy(device, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice);
   return device;
 }
-template <class T, class Draw>
-T* drawn(size_t n, Draw draw) {
+template <class T, class Draw> T* drawn(size_t n, Draw draw) {
   std::vector<T> host(n);
   std::generate(host.begin(), host.end(), draw);
   return upload(host);
 }
-template <class T = float>
-T* reals(size_t n) {
-  return drawn<T>(n, [] { return T(0.1f + generator() % 800 / 1000.f); });
-}
-int* integers(size_t n, int below) {
-  return drawn<int>(n, [=] { return int(generator() % below); });
-}
+template <class T = float> T* reals(size_t n) { return drawn<T>(n, [] { return T(0.1f + generator() % 800 / 1000.f); }); }
+int* integers(size_t n, int below) { return drawn<int>(n, [=] { return int(generator() % below); }); }
 
 int main(int argc, char** argv) {
   constexpr int K = 1 << 10, M = 1 << 20;
   const std::map<std::string, std::function<void()>> all = {
-      {"async_pipeline",
-       [] { async_pipeline<<<264, 256>>>((float4*)reals(264 * 32 * K), reals(66 * K), 32); }},
-      {"bfs_step",
-       [] {
+      {"async_pipeline", [] { async_pipeline<<<264, 256>>>((float4*)reals(264 * 32 * K), reals(66 * K), 32); }},
+      {"bfs_step", [] {
          std::vector<int> start{0};
          for (int v = 0; v < 64 * K; v++) start.push_back(start.back() + 1 + generator() % 16);
-         bfs_step<<<256, 256>>>(upload(start), integers(start.back(), 64 * K), integers(64 * K, 4),
-                                integers(64 * K, 1));
+         bfs_step<<<256, 256>>>(upload(start), integers(start.back(), 64 * K), integers(64 * K, 4), integers(64 * K, 1));
        }},
-      {"binary_search",
-       [] {
+      {"binary_search", [] {
          binary_search<<<256, 256>>>(drawn<int>(M, [next = 0]() mutable { return next += 3; }), M,
                                      integers(64 * K, 3 * M), integers(64 * K, 1));
        }},
       {"bitonic_sort", [] { bitonic_sort<<<132, 512>>>(integers(66 * K, M)); }},
       {"block_scan", [] { block_scan<<<1024, 1024>>>(integers(M, 100), integers(M, 1)); }},
-      {"convolution",
-       [] {
+      {"convolution", [] {
          cudaMemcpyToSymbol(filter, reals(49), sizeof filter, 0, cudaMemcpyDeviceToDevice);
          convolution<<<dim3(24, 32), dim3(32, 16)>>>(reals(M), reals(M), 800);
        }},
       {"fp64_horner", [] { fp64_horner<<<792, 256>>>(reals<double>(198 * K), reals<double>(198 * K)); }},
-      {"fp64_jacobi",
-       [] { fp64_jacobi<<<dim3(8, 64), dim3(32, 4)>>>(reals<double>(2 * M), reals<double>(2 * M), 258); }},
+      {"fp64_jacobi", [] { fp64_jacobi<<<dim3(8, 64), dim3(32, 4)>>>(reals<double>(2 * M), reals<double>(2 * M), 258); }},
       {"gather", [] { gather<<<2048, 256>>>(integers(M / 2, 8 * M), reals(8 * M), reals(M / 2)); }},
-      {"half_polynomial",
-       [] { half_polynomial<<<1056, 256>>>((half2*)reals<half>(M), (half2*)reals<half>(M)); }},
+      {"half_polynomial", [] { half_polynomial<<<1056, 256>>>((half2*)reals<half>(M), (half2*)reals<half>(M)); }},
       {"integer_hash", [] { integer_hash<<<792, 256>>>(integers(198 * K, M), integers(198 * K, 1)); }},
-      {"layer_norm",
-       [] { layer_norm<<<3072, 256>>>((float4*)reals(3 * M), (float4*)reals(K), (float4*)reals(3 * M)); }},
-      {"local_table",
-       [] { local_table<<<264, 128>>>(integers(33 * 32 * K, 64), integers(33 * K, 1), 33 * K); }},
+      {"layer_norm", [] { layer_norm<<<3072, 256>>>((float4*)reals(3 * M), (float4*)reals(K), (float4*)reals(3 * M)); }},
+      {"local_table", [] { local_table<<<264, 128>>>(integers(33 * 32 * K, 64), integers(33 * K, 1), 33 * K); }},
       {"scatter", [] { scatter<<<2048, 256>>>(integers(M / 2, 2 * M), reals(M / 2), reals(2 * M)); }},
       {"shared_histogram", [] { shared_histogram<<<264, 256>>>(integers(M, 256), integers(256, 1), M); }},
       {"softmax", [] { softmax<<<512, 128>>>(reals(2 * M), reals(2 * M), 1024); }},
       {"special_functions", [] { special_functions<<<792, 256>>>(reals(198 * K), reals(198 * K)); }},
-      {"tensor_gemm",
-       [] { tensor_gemm<<<dim3(12, 12), 128>>>(reals<half>(M), reals<half>(M), reals(M), 768); }},
+      {"tensor_gemm", [] { tensor_gemm<<<dim3(12, 12), 128>>>(reals<half>(M), reals<half>(M), reals(M), 768); }},
   };
   std::vector<std::string> names(argv + 1, argv + argc);
   if (names.empty())
@@ -293,7 +266,6 @@ int main(int argc, char** argv) {
     generator.seed(11);
     all.at(name)();
     cudaDeviceSynchronize();
-    if (cudaError_t error = cudaGetLastError())
-      return fprintf(stderr, "%s: %s\n", name.c_str(), cudaGetErrorString(error)), 1;
+    if (cudaError_t error = cudaGetLastError()) return fprintf(stderr, "%s: %s\n", name.c_str(), cudaGetErrorString(error)), 1;
   }
 }
