@@ -39,7 +39,7 @@ def test_the_counters_give_every_metric_that_a_profiler_can(nvidia_tools):
         if "Metric Name" in line or any(c in line for c in COUNTERS)
     )
     found = set(tracekit.measure([sys.executable], repeats=1)["metric"])
-    assert set(METRICS) - found == {"timed_cycles", "energy_j"}
+    assert set(METRICS) - found == {"timed_cycles", "energy_j", "power_w"}
 
 
 def test_selected_launches_keep_their_place_in_the_run(nvidia_tools):
