@@ -43,6 +43,11 @@ def _shares() -> list[pl.Expr]:
     ]
 
 
+def class_shares(instructions: pl.DataFrame, *within: str) -> pl.DataFrame:
+    classes = instructions.group_by(*within, "class").agg(_shares())
+    return classes.sort("warp_instructions", "class", descending=[True, False])
+
+
 @dataclass(frozen=True)
 class ScalarOpportunities:
     """`kernels` has a row for each kernel, and `instructions` one for each instruction that ran.
@@ -57,8 +62,7 @@ class ScalarOpportunities:
     @property
     def classes(self) -> pl.DataFrame:
         """Each verdict's share of each class of instruction, in each kernel."""
-        classes = self.instructions.group_by("launch", "class").agg(_shares())
-        return classes.sort("launch", "warp_instructions", "class", descending=[False, True, False])
+        return class_shares(self.instructions, "launch").sort("launch", maintain_order=True)
 
     @property
     def overall(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     return dict(text.split("=", 1) for text in texts)
 
 
-def print_table(table: TextTable) -> None:
+def print_table(table: TextTable, most: int = ROWS_SHOWN) -> None:
     from rich import box
     from rich.table import Table
 
@@ -32,11 +32,11 @@ def print_table(table: TextTable) -> None:
     shown = Table(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(table.title))
     for header in table.frame.columns:
         shown.add_column(header, justify="right" if header in table.right else "left", overflow="fold")
-    for row in table.frame.head(ROWS_SHOWN).iter_rows():
+    for row in table.frame.head(most).iter_rows():
         shown.add_row(*row)
     out.print(shown)
-    if table.frame.height > ROWS_SHOWN:
-        out.print(f"  … and {table.frame.height - ROWS_SHOWN:,} more; --json lists them all\n")
+    if table.frame.height > most:
+        out.print(f"  … and {table.frame.height - most:,} more; --json lists them all\n")
 
 
 def _print(found: Diff) -> None:

@@ -37,6 +37,10 @@ def percent(value: float | None, sign: str = "") -> str:
     return "–" if value is None else f"{value:{sign},.1f}%"
 
 
+def share(fraction: float | None) -> str:
+    return percent(None if fraction is None else 100 * fraction)
+
+
 def text_table(title: str, headers: list[str], rows: list[list[str]], right: Collection[str] = ()) -> Table:
     printable = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
     return Table(title, pl.DataFrame(printable, dict.fromkeys(headers, pl.String), orient="row"), right)

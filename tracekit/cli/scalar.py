@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracekit.cli._options import caches_option, model_options, selection_options, set_option
+from tracekit.cli._output import console, json_option, print_json, progress_bar
+from tracekit.cli.diff import print_table
+
+if TYPE_CHECKING:
+    from tracekit.analysis.scalar import ScalarOpportunities
+
+_INSTRUCTIONS_SHOWN = 10
+
+
+def _document(found: ScalarOpportunities) -> dict[str, Any]:
+    classes, instructions = (
+        frame.partition_by("launch", as_dict=True, include_key=False) for frame in (found.classes, found.instructions)
+    )
+    kernels = found.kernels.to_dicts()
+    for position, kernel in enumerate(kernels):
+        for key, frames in ("classes", classes), ("instructions", instructions):
+            kernel[key] = frames[kernel["launch"],].to_dicts() if (kernel["launch"],) in frames else []
+        if found.unit is not None:
+            kernel["unit"] = found.unit.drop("launch").row(position, named=True)
+    return found.overall | {"kernels": kernels}
+
+
+def _print(found: ScalarOpportunities, listing: bool) -> None:
+    import polars as pl
+
+    from tracekit.analysis.scalar import class_shares
+    from tracekit.names import short_name
+    from tracekit.report import scalar as words
+
+    labels = [f"{launch} {short_name(name)}" for launch, name in found.kernels.select("launch", "name").rows()]
+    print_table(words.share_table("By kernel", "kernel", labels, found.kernels))
+    print_table(words.class_table(class_shares(found.instructions)))
+    if listing:
+        print_table(words.instruction_table("Every instruction", found.instructions), len(found.instructions))
+    else:
+        chances = found.instructions.filter(pl.col("verdict").is_in(["scalar", "undecided"]))
+        hottest = chances.sort("executed", descending=True, maintain_order=True).head(_INSTRUCTIONS_SHOWN)
+        print_table(words.instruction_table("The opportunities that run most", hottest))
+    print_table(words.access_table(labels, found.kernels))
+    if found.unit is not None:
+        print_table(words.unit_table(labels, found.unit))
+    console().print("\n".join([words.headline(found.overall), *words.caveats(found.kernels)]))
+
+
+@click.command("scalar")
+@click.argument("source", metavar="TRACE")
+@click.option("--gpu", metavar="GPU", help="Also replay on this card, with and without a scalar unit.")
+@click.option("--instructions", "listing", is_flag=True, help="List every instruction with its verdict.")
+@model_options
+@set_option
+@selection_options
+@caches_option
+@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@json_option
+def command(source: str, listing: bool, as_json: bool, **options: Any) -> None:
+    """Find the instructions whose lanes all compute the same value.
+
+    TRACE is anything that `replay` takes. It needs full operands, from `capture` or `import --sass`, for every
+    instruction to be decided.
+
+    \b
+    Examples:
+      tracekit scalar mine.arrow --instructions
+      tracekit scalar mine.arrow --gpu h100 --set scalar.units=2
+    """
+    from tracekit.analysis.scalar import scalar
+
+    with progress_bar() as progress:
+        found = scalar(source, progress=progress, **options)
+    if as_json:
+        print_json(_document(found))
+    else:
+        _print(found, listing)

@@ -1,0 +1,90 @@
+"""Scalar opportunities in words and tables, for the command and for reports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from tracekit.report.tables import Table, quantity, share, text_table
+
+_SHOWN = ("scalar", "uniform", "undecided")
+
+
+def headline(shares: Mapping[str, Any]) -> str:
+    text = (
+        f"{share(shares['static_scalar'])} of the static and {share(shares['dynamic_scalar'])} of the executed "
+        "instructions are provably scalar."
+    )
+    if shares["static_uniform"]:
+        text += (
+            f" Another {share(shares['static_uniform'])} and {share(shares['dynamic_uniform'])} already run on "
+            "the uniform datapath."
+        )
+    return text
+
+
+def caveats(kernels: pl.DataFrame) -> list[str]:
+    notes = []
+    if len(bare := kernels.filter(~pl.col("has_operands"))):
+        notes.append(
+            f"The trace lacks full operands for {len(bare)} of {len(kernels)} kernels: it names neither special "
+            f"registers nor predicates. Up to {share(bare.select(pl.max('dynamic_undecided')).item())} of a "
+            "kernel's executed instructions are undecided, so the scalar share is a lower limit. "
+            "`tracekit import --sass` and `tracekit capture` give the operands."
+        )
+    if inferred := kernels.select(pl.max("inferred_share")).item():
+        notes.append(f"The trace's paths are estimates for up to {share(inferred)} of a kernel's instructions.")
+    return notes
+
+
+def share_table(title: str, heading: str, labels: Sequence[str], shares: pl.DataFrame) -> Table:
+    shown = [name for name in _SHOWN if name == "scalar" or shares[f"static_{name}"].sum()]
+    keys = [f"{kind}_{name}" for name in shown for kind in ("static", "dynamic")]
+    headers = [heading, "static", "executed", *(" ".join(reversed(key.split("_"))) for key in keys)]
+    rows = [
+        [label, quantity(row["static_instructions"]), quantity(row["warp_instructions"])]
+        + [share(row[key]) for key in keys]
+        for label, row in zip(labels, shares.to_dicts(), strict=True)
+    ]
+    return text_table(title, headers, rows, headers[1:])
+
+
+def class_table(classes: pl.DataFrame) -> Table:
+    return share_table("By class", "class", classes["class"].to_list(), classes)
+
+
+def access_table(labels: Sequence[str], kernels: pl.DataFrame) -> Table:
+    headers = ["kernel", "proved scalar", "seen to use one address"]
+    rows = [
+        [label, share(row["accesses_proved"]), share(row["accesses_observed"])]
+        for label, row in zip(labels, kernels.to_dicts(), strict=True)
+    ]
+    return text_table("Executed memory accesses", headers, rows, headers[1:])
+
+
+def instruction_table(title: str, instructions: pl.DataFrame) -> Table:
+    headers = ["launch", "pc", "instruction", "executed", "verdict", "because"]
+    rows = [
+        [str(i["launch"]), f"{i['pc']:#06x}", i["text"], quantity(i["executed"]), i["verdict"], i["reason"]]
+        for i in instructions.to_dicts()
+    ]
+    return text_table(title, headers, rows, ("launch", "executed"))
+
+
+def unit_table(labels: Sequence[str], unit: pl.DataFrame) -> Table:
+    def change(row: dict[str, Any], key: str, form: str) -> str:
+        return " → ".join(f"{row[f'{key}_{side}'] or 0:{form}}" for side in ("without", "with"))
+
+    headers = ["kernel", "utilisation", "speed-up", "L2 sectors/cycle", "DRAM bytes/cycle", "waiting for memory"]
+    rows = [
+        [
+            label,
+            share(row["utilisation"]),
+            f"{row['speed_up'] or 1:.3f}×",
+            change(row, "l2_sectors_per_cycle", ".2f"),
+            change(row, "dram_bytes_per_cycle", ",.1f"),
+            change(row, "memory_stall_share", ".1%"),
+        ]
+        for label, row in zip(labels, unit.to_dicts(), strict=True)
+    ]
+    return text_table(f"Simulated on {unit['gpu'][0]}: without → with a scalar unit", headers, rows, headers[1:])

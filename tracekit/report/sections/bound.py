@@ -1,0 +1,83 @@
+"""The fraction of peak that each replayed kernel cannot exceed, its limiter and its headroom."""
+
+import altair as alt
+import polars as pl
+
+from tracekit.analysis.bound import bound
+from tracekit.errors import InputError
+from tracekit.names import short_name
+from tracekit.report.bound import kernel_table
+from tracekit.report.charts import ROW_HEIGHT
+from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
+from tracekit.report.tables import Table, share
+from tracekit.report.theme import BLUE, INK, PALE
+from tracekit.study.schema import Percent
+
+_SERIES = {"bound": PALE, "simulated": BLUE, "published": INK}
+
+
+class Options(SectionOptions):
+    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+    published: dict[str, Percent] = option({}, "by card, the percentage of peak that someone else measured")
+
+
+def _kernels(study: StudyRun, names: list[str]) -> pl.DataFrame:
+    frames = []
+    for group in study.select(names):
+        for run in group.finished:
+            point = run.point
+            options = {key: getattr(point, key) for key in ("settings", "kernel", "launches", "caches")}
+            bounds = bound(study.source(point.source), study.gpu(point.gpu), replay="none", **options)
+            kernels = bounds.beside(run.results).kernels
+            is_one_case = len({each.point.source for each in group.runs}) == 1 and len(kernels) == 1
+            labels = [
+                f"{group.name if is_one_case else short_name(name)}, {point.configuration}" for name in kernels["name"]
+            ]
+            frames.append(kernels.with_columns(label=pl.Series(labels), source=pl.lit(point.source)))
+    label, again = pl.col("label"), pl.int_range(1, pl.len() + 1).over("label")
+    numbered = pl.when(pl.len().over("label") > 1).then(pl.format("{} ({})", label, again)).otherwise(label)
+    return pl.concat(frames).with_columns(label=numbered)
+
+
+def _chart(kernels: pl.DataFrame) -> alt.LayerChart:
+    data = kernels.select(
+        "label", "limiter", "published", bound="fraction_of_peak", simulated="achieved_fraction_of_peak"
+    ).unpivot(index=["label", "limiter"])
+    data = data.drop_nulls()
+    series = [name for name in _SERIES if name in data["variable"]]
+    base = alt.Chart(data, width=560, height=alt.Step(ROW_HEIGHT + 4)).encode(
+        x=alt.X("value:Q", title="fraction of peak", stack=None).axis(format="%").scale(domain=[0, 1]),
+        y=alt.Y("label:N", title=None, sort=None),
+        color=alt.Color("variable:N", title=None)
+        .scale(domain=series, range=[_SERIES[name] for name in series])
+        .legend(orient="top"),
+        tooltip=["label:N", "limiter:N", "variable:N", alt.Tooltip("value:Q", format=".1%")],
+    )
+    marks = base.mark_bar(), base.mark_bar(size=8), base.mark_tick(thickness=3, opacity=1)
+    layers = (mark.transform_filter(alt.datum.variable == name) for mark, name in zip(marks, _SERIES, strict=True))
+    return alt.LayerChart(layer=list(layers), title="Bound and replay")
+
+
+def build(study: StudyRun, options: Options) -> Finding:
+    if not study.select(options.replays):
+        raise InputError("a bound section needs replays: give the study `sources` and `gpus`")
+    published = {study.gpu(card).name: percent / 100 for card, percent in options.published.items()}
+    kernels = _kernels(study, options.replays).with_columns(
+        published=pl.col("gpu").replace_strict(published, default=None, return_dtype=pl.Float64)
+    )
+    table = kernel_table(kernels, kernels["label"].to_list())
+    if published:
+        column = pl.Series("published", map(share, kernels["published"]))
+        table = Table(table.title, table.frame.with_columns(column), [*table.right, column.name])
+    tightest = kernels.sort("headroom").row(0, named=True)
+    median = kernels.select((1 / (1 + pl.col("headroom"))).median()).item()
+    headline = (
+        f"Replays reach a median of {share(median)} of their kernels' bounds. The closest is "
+        f"{tightest['label']}: {share(tightest['achieved_fraction_of_peak'])} of peak, "
+        f"against a bound of {share(tightest['fraction_of_peak'])}."
+    )
+    method = (
+        "Each bound is the time that the kernel's busiest resource needs if nothing ever waits. Headroom is how "
+        "much faster than the replay the same instructions could run."
+    )
+    return Finding("Upper bounds", headline, [method, _chart(kernels), table], {"bounds": kernels})

@@ -1,0 +1,104 @@
+"""The instructions whose lanes all compute the same value, and what a scalar unit makes of them."""
+
+from pathlib import PurePath
+from typing import Any, Literal
+
+import altair as alt
+import polars as pl
+
+from tracekit.analysis.scalar import class_shares, scalar
+from tracekit.names import short_name
+from tracekit.report import scalar as words
+from tracekit.report.charts import ROW_HEIGHT
+from tracekit.report.sections import Finding, Item, SectionOptions, Several, StudyRun, option
+from tracekit.report.tables import Table, share, text_table
+from tracekit.report.theme import BLUE, GREEN, GREY, ORANGE, PALE
+from tracekit.study.schema import Name, Percent, Scalar
+from tracekit.trace.uniformity import VERDICTS
+
+
+class Options(SectionOptions):
+    sources: Several[Name] = option(..., "traces (wildcards allowed) and generator specs", min_length=1)
+    gpus: Several[Name] = option([], "cards to replay on, with and without a scalar unit")
+    settings: dict[str, Scalar] = option({}, 'GPU figures, such as { "scalar.units" = 2 }')
+    sample: bool = option(False, "simulate a part and extrapolate")
+    published: dict[Literal["static", "dynamic", "utilisation"], Percent] = option({}, "someone else's percentages")
+
+
+def _chart(kernels: pl.DataFrame) -> alt.Chart:
+    data = kernels.select("label", **{name: f"dynamic_{name}" for name in VERDICTS}).unpivot(index="label")
+    data = data.with_columns(order=pl.col("variable").replace_strict(list(VERDICTS), range(len(VERDICTS))))
+    return (
+        alt.Chart(data, width=560, height=alt.Step(ROW_HEIGHT), title="Executed instructions by verdict")
+        .mark_bar()
+        .encode(
+            x=alt.X("value:Q", title="share of warp instructions").axis(format="%").scale(domain=[0, 1]),
+            y=alt.Y("label:N", title=None, sort=None),
+            color=alt.Color("variable:N", title=None)
+            .scale(domain=list(VERDICTS), range=[BLUE, GREEN, ORANGE, PALE, GREY])
+            .legend(orient="top"),
+            order="order:Q",
+            tooltip=["label:N", "variable:N", alt.Tooltip("value:Q", format=".1%")],
+        )
+    )
+
+
+def _summary(means: dict[str, Any], units: list[pl.DataFrame], published: dict[Any, float]) -> Table:
+    figures = []
+    for kind in "static", "dynamic":
+        own, hardware = means[f"{kind}_scalar"] or 0, means[f"{kind}_uniform"] or 0
+        figures += [(f"{kind} share, scalar", own, None), (f"{kind} share, uniform datapath", hardware, None)]
+        figures.append((f"{kind} share, both", own + hardware, published.get(kind)))
+    for unit in units:
+        busy = unit.select(pl.mean("utilisation")).item()
+        figures.append((f"utilisation on {unit['gpu'][0]} (simulated)", busy, published.get("utilisation")))
+    headers = ["figure", "here", "published"]
+    rows = [[name, share(ours), share(theirs and theirs / 100)] for name, ours, theirs in figures]
+    table = text_table("Means over the kernels", headers, rows, headers[1:])
+    return table if published else table._replace(frame=table.frame.drop("published"))
+
+
+def build(study: StudyRun, options: Options) -> Finding:
+    names = [name for pattern in options.sources for name in study.runner.inputs.matches(pattern)]
+    replayed: dict[str, Any] = {"settings": options.settings, "sample": options.sample}
+    passes = [
+        [scalar(study.source(name), study.gpu(card) if card else None, **replayed) for name in names]
+        for card in options.gpus or [""]
+    ]
+    found = list(zip(names, passes[0], strict=True))
+    labels = [short_name(name) for _, each in found for name in each.kernels["name"]]
+    kernels = pl.concat(each.kernels.with_columns(source=pl.lit(name)) for name, each in found)
+    if len(set(labels)) < len(labels):
+        places = zip(labels, kernels["source"], kernels["launch"], strict=True)
+        labels = [
+            f"{label} ({PurePath(source).with_suffix('')}, launch {launch})" if labels.count(label) > 1 else label
+            for label, source, launch in places
+        ]
+    kernels = kernels.with_columns(label=pl.Series(labels))
+    instructions = pl.concat(each.instructions.with_columns(source=pl.lit(name)) for name, each in found)
+    units = [
+        pl.concat(each.unit for each in results if each.unit is not None).with_columns(kernels["label"])
+        for results in passes
+        if options.gpus
+    ]
+    means = kernels.select(pl.col("^(static|dynamic)_.*$").mean()).row(0, named=True)
+    headline = f"As means over {len(kernels)} kernels, {words.headline(means)}"
+    for unit in units:
+        busy, gain, most = unit.select(
+            pl.mean("utilisation"), pl.col("speed_up").log().mean().exp(), most=pl.max("speed_up")
+        ).row(0)
+        headline += (
+            f" On {unit['gpu'][0]}, a simulated scalar unit is busy {share(busy)} of the time and gives a mean "
+            f"speed-up of {gain:.3f}×, at best {most:.3f}×."
+        )
+    items: list[Item] = [
+        _summary(means, units, options.published),
+        _chart(kernels),
+        words.share_table("By kernel", "kernel", labels, kernels),
+        words.class_table(class_shares(instructions)),
+        words.access_table(labels, kernels),
+        *(words.unit_table(labels, unit) for unit in units),
+    ]
+    data = {"scalar-kernels": kernels, "scalar-instructions": instructions}
+    data |= {"scalar-unit": pl.concat(units)} if units else {}
+    return Finding("Scalar opportunities", headline, items, data, caveats=words.caveats(kernels))

@@ -1,0 +1,54 @@
+"""Lai and Seznec's bound on any SGEMM, from the GPU file's mix rates and from the engine's."""
+
+import altair as alt
+import polars as pl
+
+from tracekit.analysis.bound import SgemmBound, sgemm_bound
+from tracekit.analysis.bound.sgemm import BASES
+from tracekit.report.bound import design_table, sgemm_caveat, sgemm_headline
+from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
+from tracekit.report.tables import share, text_table
+from tracekit.study.schema import Name, Percent
+
+
+class Options(SectionOptions):
+    gpus: Several[Name] = option(..., "bundled cards or GPU files", min_length=1)
+    published: dict[str, Percent] = option({}, "by card, the bound that someone else gives, in percent")
+
+
+def _chart(designs: pl.DataFrame) -> alt.FacetChart:
+    best = designs.group_by("gpu", "rates", "load", "blocking", maintain_order=True).agg(pl.max("fraction_of_peak"))
+    return (
+        alt.Chart(best, width=280, height=220)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X("blocking:O", title="register blocking").axis(labelAngle=0),
+            y=alt.Y("fraction_of_peak:Q", title="bound").axis(format="%").scale(domain=[0, 1]),
+            color=alt.Color("load:N", title="shared load"),
+            strokeDash=alt.StrokeDash("rates:N", title="mix rates"),
+            tooltip=["load:N", "rates:N", "blocking:O", alt.Tooltip("fraction_of_peak:Q", format=".1%")],
+        )
+        .facet(alt.Facet("gpu:N", title=None, sort=None), columns=2, title="SGEMM bound by blocking")
+        .resolve_scale(x="independent")
+    )
+
+
+def _cell(found: SgemmBound, basis: str) -> str:
+    best = found.best.get(basis)
+    return f"{share(best['fraction_of_peak'])} ({best['load']})" if best else share(None)
+
+
+def build(study: StudyRun, options: Options) -> Finding:
+    cards = [sgemm_bound(study.gpu(name)) for name in options.gpus]
+    published = {study.gpu(card).name: percent / 100 for card, percent in options.published.items()}
+    designs = pl.concat(found.designs.select(pl.lit(found.gpu).alias("gpu"), pl.all()) for found in cards)
+    headers = ["card", "published", *(f"from {words}" for words in BASES.values())]
+    rows = [[found.gpu, share(published.get(found.gpu)), *(_cell(found, basis) for basis in BASES)] for found in cards]
+    summary = text_table("SGEMM bound, as a fraction of peak", headers, rows, headers[1:])
+    return Finding(
+        "The bound on any SGEMM",
+        " ".join(map(sgemm_headline, cards)),
+        [summary, _chart(designs), *map(design_table, cards)],
+        {"sgemm-designs": designs},
+        caveats=[sgemm_caveat(found) for found in cards if found.rates_source],
+    )
