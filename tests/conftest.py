@@ -85,3 +85,30 @@ def nvidia_tools(tmp_path_factory, monkeypatch):
     for module in ("toolkit", "sources.capture.build"):
         monkeypatch.setattr(f"tracekit.{module}.toolkit_roots", list)
     return tools
+
+
+@pytest.fixture
+def sass_kernel():
+    """Builds a kernel from lines of SASS, 16 bytes apart. Every warp takes `path`, by default straight through.
+
+    A step of the path is an index or (index, mask). Lane l of each access touches `stride` x l.
+    """
+    import numpy as np
+
+    from tracekit.sources.sass_operands import parse_instruction
+    from tracekit.trace.executions import EXECUTION, Executions
+    from tracekit.trace.kernel import Kernel, Launch
+    from tracekit.trace.pack import pack
+
+    def build(text, path=None, block=(32, 1, 1), blocks=1, stride=0):
+        parsed = [parse_instruction(line.strip()) for line in text.strip().splitlines()]
+        program = tuple(i._replace(pc=16 * n, addresses=int(i.width > 0)) for n, i in enumerate(parsed))
+        launch = Launch("by_hand", 1, (blocks, 1, 1), block, 16, 0, 90, "generated")
+        steps = [s if isinstance(s, tuple) else (s, 2**32 - 1) for s in path or range(len(program))]
+        warps = range(blocks * launch.warps_per_block)
+        rows = np.array([(w, i, m, m, program[i].addresses, 0) for w in warps for i, m in steps], EXECUTION)
+        lanes = np.tile(np.arange(32) * stride, (int(rows["addresses"].sum()), 1))
+        chunks = list(pack([Executions(rows, lanes)], launch.warps_per_block))
+        return Kernel(launch, program, lambda: iter(chunks))
+
+    return build

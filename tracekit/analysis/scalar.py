@@ -39,7 +39,10 @@ def _shares() -> list[pl.Expr]:
         pl.len().cast(pl.Int64).alias("static_instructions"),
         executed.sum().alias("warp_instructions"),
         *((verdict == name).mean().alias(f"static_{name}") for name in VERDICTS),
-        *(_ratio(executed.filter(verdict == n).sum(), executed.sum()).alias(f"dynamic_{n}") for n in VERDICTS),
+        *(
+            _ratio(executed.filter(verdict == n).sum(), executed.sum()).alias(f"dynamic_{n}")
+            for n in VERDICTS
+        ),
     ]
 
 
@@ -78,7 +81,9 @@ def _instructions(kernel: Kernel) -> tuple[pl.DataFrame, bool]:
     for index, (verdict, reason) in found.verdicts.items():
         each = kernel.program[index]
         place = kernel.launch.number, each.function, each.pc, each.line or None
-        rows.append((*place, each.text, opcode_class(each.opcode) or "unknown", verdict, reason, *numbers[index]))
+        rows.append(
+            (*place, each.text, opcode_class(each.opcode) or "unknown", verdict, reason, *numbers[index])
+        )
     return pl.DataFrame(rows, _INSTRUCTIONS, orient="row").sort("function", "pc"), found.has_operands
 
 
@@ -99,11 +104,15 @@ def _pressure(results: Results, suffix: str) -> pl.DataFrame:
 
 def _moved(kernels: Sequence[Kernel], card: Gpu) -> Iterator[int]:
     for kernel in kernels:
-        decoded = with_scalar_unit(decode(kernel.program, card, kernel.launch.architecture, True), kernel, card)
+        decoded = with_scalar_unit(
+            decode(kernel.program, card, kernel.launch.architecture, True), kernel, card
+        )
         yield int(count_instructions(kernel).warps[decoded.ops["unit"] == SCALAR_UNIT].sum())
 
 
-def _try_unit(kernels: Sequence[Kernel], gpu: PathLike | Gpu, settings: Mapping[str, Any], **options: Any) -> pl.DataFrame:
+def _try_unit(
+    kernels: Sequence[Kernel], gpu: PathLike | Gpu, settings: Mapping[str, Any], **options: Any
+) -> pl.DataFrame:
     settings = {key.lower() if key.lower().startswith("scalar.") else key: v for key, v in settings.items()}
     with_unit = {**settings, "scalar.units": configured_gpu(gpu, settings).scalar.units or 1}
     card = configured_gpu(gpu, with_unit)

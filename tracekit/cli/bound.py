@@ -20,7 +20,11 @@ def _search(gpu: str, settings: dict[str, str], as_json: bool) -> None:
         print_json(
             answer
             | {"gpu": found.gpu, "peak_gflops": found.peak_gflops, "rates_source": found.rates_source}
-            | {"kernels": [{"name": "sgemm"} | answer], "best": found.best, "designs": found.designs.to_dicts()}
+            | {
+                "kernels": [{"name": "sgemm"} | answer],
+                "best": found.best,
+                "designs": found.designs.to_dicts(),
+            }
         )
         return
     print_table(design_table(found))
@@ -40,7 +44,9 @@ def _bound_kernels(source: str, as_json: bool, **options: Any) -> None:
         limits: dict[int, dict[str, float]] = {}
         for launch, limit, cycles in bounds.limits.rows():
             limits.setdefault(launch, {})[limit] = cycles
-        kernels = [kernel | {"limits": limits.get(kernel["launch"], {})} for kernel in bounds.kernels.to_dicts()]
+        kernels = [
+            kernel | {"limits": limits.get(kernel["launch"], {})} for kernel in bounds.kernels.to_dicts()
+        ]
         print_json({"fraction_of_peak": bounds.fraction_of_peak, "kernels": kernels})
         return
     longest = bounds.kernels.sort("least_cycles", descending=True, maintain_order=True)
@@ -80,6 +86,8 @@ def command(source: str, gpu: str, settings: dict[str, str], as_json: bool, **op
     if source.strip().lower() != "sgemm":
         _bound_kernels(source, as_json, gpu=gpu, settings=settings, **given)
     elif given:
-        raise click.UsageError(f"--{next(iter(given))} is for a trace or a spec such as sgemm:n=2048, not the search")
+        raise click.UsageError(
+            f"--{next(iter(given))} is for a trace or a spec such as sgemm:n=2048, not the search"
+        )
     else:
         _search(gpu, settings, as_json)

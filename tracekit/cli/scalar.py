@@ -16,7 +16,8 @@ _INSTRUCTIONS_SHOWN = 10
 
 def _document(found: ScalarOpportunities) -> dict[str, Any]:
     classes, instructions = (
-        frame.partition_by("launch", as_dict=True, include_key=False) for frame in (found.classes, found.instructions)
+        frame.partition_by("launch", as_dict=True, include_key=False)
+        for frame in (found.classes, found.instructions)
     )
     kernels = found.kernels.to_dicts()
     for position, kernel in enumerate(kernels):
@@ -34,7 +35,9 @@ def _print(found: ScalarOpportunities, listing: bool) -> None:
     from tracekit.names import short_name
     from tracekit.report import scalar as words
 
-    labels = [f"{launch} {short_name(name)}" for launch, name in found.kernels.select("launch", "name").rows()]
+    labels = [
+        f"{launch} {short_name(name)}" for launch, name in found.kernels.select("launch", "name").rows()
+    ]
     print_table(words.share_table("By kernel", "kernel", labels, found.kernels))
     print_table(words.class_table(class_shares(found.instructions)))
     if listing:

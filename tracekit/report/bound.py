@@ -43,7 +43,9 @@ def limit_table(bounds: Bounds, kernel: dict[str, Any]) -> Table:
         [limit, quantity(cycles), share(cycles / kernel["least_cycles"]), LIMITS[limit]]
         for _, limit, cycles in bounds.limits.filter(launch=kernel["launch"]).rows()
     ]
-    return text_table(f"{short_name(kernel['name'])} (launch {kernel['launch']})", headers, rows, headers[1:3])
+    return text_table(
+        f"{short_name(kernel['name'])} (launch {kernel['launch']})", headers, rows, headers[1:3]
+    )
 
 
 def sgemm_headline(found: SgemmBound) -> str:
@@ -72,7 +74,12 @@ def design_table(found: SgemmBound) -> Table:
     rows = [
         [d["rates"], d["load"], f"{d['blocking']}×{d['blocking']}"]
         + [str(d[key]) for key in ("threads_per_block", "depth", "registers")]
-        + [share(d["ffma_share"]), f"{d['lanes_per_cycle']:.1f}", share(d["sm_bound"]), share(d["memory_bound"])]
+        + [
+            share(d["ffma_share"]),
+            f"{d['lanes_per_cycle']:.1f}",
+            share(d["sm_bound"]),
+            share(d["memory_bound"]),
+        ]
         for d in best.sort("rates", descending=True, maintain_order=True).to_dicts()
     ]
     return text_table(f"The best design for each load on {found.gpu}", headers, rows, headers[2:])

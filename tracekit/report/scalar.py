@@ -33,7 +33,9 @@ def caveats(kernels: pl.DataFrame) -> list[str]:
             "`tracekit import --sass` and `tracekit capture` give the operands."
         )
     if inferred := kernels.select(pl.max("inferred_share")).item():
-        notes.append(f"The trace's paths are estimates for up to {share(inferred)} of a kernel's instructions.")
+        notes.append(
+            f"The trace's paths are estimates for up to {share(inferred)} of a kernel's instructions."
+        )
     return notes
 
 
@@ -75,7 +77,14 @@ def unit_table(labels: Sequence[str], unit: pl.DataFrame) -> Table:
     def change(row: dict[str, Any], key: str, form: str) -> str:
         return " → ".join(f"{row[f'{key}_{side}'] or 0:{form}}" for side in ("without", "with"))
 
-    headers = ["kernel", "utilisation", "speed-up", "L2 sectors/cycle", "DRAM bytes/cycle", "waiting for memory"]
+    headers = [
+        "kernel",
+        "utilisation",
+        "speed-up",
+        "L2 sectors/cycle",
+        "DRAM bytes/cycle",
+        "waiting for memory",
+    ]
     rows = [
         [
             label,
@@ -87,4 +96,6 @@ def unit_table(labels: Sequence[str], unit: pl.DataFrame) -> Table:
         ]
         for label, row in zip(labels, unit.to_dicts(), strict=True)
     ]
-    return text_table(f"Simulated on {unit['gpu'][0]}: without → with a scalar unit", headers, rows, headers[1:])
+    return text_table(
+        f"Simulated on {unit['gpu'][0]}: without → with a scalar unit", headers, rows, headers[1:]
+    )

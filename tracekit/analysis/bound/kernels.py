@@ -92,9 +92,12 @@ def bound(
             }
         )
     bounds = Bounds(
-        pl.DataFrame(rows, schema_overrides={"peak_gflops": pl.Float64}), pl.DataFrame(limits, _LIMITS, orient="row")
+        pl.DataFrame(rows, schema_overrides={"peak_gflops": pl.Float64}),
+        pl.DataFrame(limits, _LIMITS, orient="row"),
     )
     if replay == "none":
         return bounds
     options: dict[str, Any] = {"scheduler": scheduler, "mshr": mshr, "settings": settings, "caches": caches}
-    return bounds.beside(simulate.replay(chosen, gpu, sample=replay == "sampled", progress=progress, **options))
+    return bounds.beside(
+        simulate.replay(chosen, gpu, sample=replay == "sampled", progress=progress, **options)
+    )

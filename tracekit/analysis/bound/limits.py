@@ -116,7 +116,9 @@ def _memory_limits(
     dram = max(0, read) * config["dram_read_ticks"] + max(0, written) * config["dram_write_ticks"]
     last_line = _SECTORS_A_LINE * max(config["dram_read_ticks"], config["dram_write_ticks"])
     last_request = max(config["request_ticks"], _SECTORS_A_LINE * config["write_sector_ticks"])
-    last_visit = _SECTORS_A_LINE * config["l2_partitions"] * max(config["l2_sector_ticks"], config["l2_atomic_ticks"])
+    last_visit = (
+        _SECTORS_A_LINE * config["l2_partitions"] * max(config["l2_sector_ticks"], config["l2_atomic_ticks"])
+    )
     ticks = {
         "load_store": unit / sms - longest * config["queue_entries"],
         "to_l2": traffic["request_ticks"] / sms - last_request,
@@ -139,4 +141,6 @@ def demand(kernel: Kernel, gpu: Gpu, is_cold: bool) -> Demand:
         slots = gpu.sm.count * gpu.issue.schedulers * gpu.issue.width / gpu.issue.interval_cycles
         useful = {"issue": instructions / slots}
     peak = max(useful, key=useful.__getitem__)
-    return Demand({limit: value for limit, value in cycles.items() if value > 0}, peak, useful[peak], instructions)
+    return Demand(
+        {limit: value for limit, value in cycles.items() if value > 0}, peak, useful[peak], instructions
+    )

@@ -54,7 +54,9 @@ def _kernel(mix: Mix, length: int, number: int, gpu: Gpu) -> Kernel:
         accesses=accesses,
         patterns=np.stack([lanes % _LANES_ALONG_A, lanes // _LANES_ALONG_A]) * 4 * mix.floats,
     )
-    launch = Launch("mix", number, (1, 1, 1), (mix.warps * WARP_SIZE, 1, 1), 1, 0, gpu.architecture, "generated")
+    launch = Launch(
+        "mix", number, (1, 1, 1), (mix.warps * WARP_SIZE, 1, 1), 1, 0, gpu.architecture, "generated"
+    )
     return Kernel(launch, program, lambda: iter([chunk]))
 
 
@@ -65,5 +67,7 @@ def mix_rates(mixes: Iterable[Mix], gpu: Gpu) -> dict[Mix, float]:
     kernels = [_kernel(mix, length, number, gpu) for number, (mix, length) in enumerate(runs, 1)]
     one_sm = {"sm.count": 1, "sm.threads_per_block": gpu.sm.warps * WARP_SIZE, "l2.bytes": 0}
     results = replay(kernels, gpu, settings=one_sm).kernels
-    work, cycles = (np.diff(results[name].to_numpy())[::2] for name in ("thread_instructions", "active_cycles"))
+    work, cycles = (
+        np.diff(results[name].to_numpy())[::2] for name in ("thread_instructions", "active_cycles")
+    )
     return dict(zip(distinct, (work / cycles).tolist(), strict=True))

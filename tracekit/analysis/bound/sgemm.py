@@ -99,7 +99,9 @@ def sgemm_bound(gpu: PathLike | Gpu, *, settings: Mapping[str, Any] | None = Non
             outcome = {"sm_bound": sm, "memory_bound": memory, "fraction_of_peak": min(sm, memory)}
             if rate:
                 limiter = "sm" if sm <= memory else "dram"
-                rows.append({"rates": basis, **design, "lanes_per_cycle": rate, **outcome, "limiter": limiter})
+                rows.append(
+                    {"rates": basis, **design, "lanes_per_cycle": rate, **outcome, "limiter": limiter}
+                )
     # Among equals, a deeper tile has fewer barriers and a wider one less traffic.
     order = [pl.col("fraction_of_peak").round(3), "depth", "tile"]
     known = [card.provenance[f"sgemm_mix.{key}"].source for key, rate in in_file.items() if rate]

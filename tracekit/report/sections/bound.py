@@ -31,7 +31,8 @@ def _kernels(study: StudyRun, names: list[str]) -> pl.DataFrame:
             kernels = bounds.beside(run.results).kernels
             is_one_case = len({each.point.source for each in group.runs}) == 1 and len(kernels) == 1
             labels = [
-                f"{group.name if is_one_case else short_name(name)}, {point.configuration}" for name in kernels["name"]
+                f"{group.name if is_one_case else short_name(name)}, {point.configuration}"
+                for name in kernels["name"]
             ]
             frames.append(kernels.with_columns(label=pl.Series(labels), source=pl.lit(point.source)))
     label, again = pl.col("label"), pl.int_range(1, pl.len() + 1).over("label")
@@ -54,7 +55,9 @@ def _chart(kernels: pl.DataFrame) -> alt.LayerChart:
         tooltip=["label:N", "limiter:N", "variable:N", alt.Tooltip("value:Q", format=".1%")],
     )
     marks = base.mark_bar(), base.mark_bar(size=8), base.mark_tick(thickness=3, opacity=1)
-    layers = (mark.transform_filter(alt.datum.variable == name) for mark, name in zip(marks, _SERIES, strict=True))
+    layers = (
+        mark.transform_filter(alt.datum.variable == name) for mark, name in zip(marks, _SERIES, strict=True)
+    )
     return alt.LayerChart(layer=list(layers), title="Bound and replay")
 
 

@@ -22,7 +22,9 @@ class Options(SectionOptions):
     gpus: Several[Name] = option([], "cards to replay on, with and without a scalar unit")
     settings: dict[str, Scalar] = option({}, 'GPU figures, such as { "scalar.units" = 2 }')
     sample: bool = option(False, "simulate a part and extrapolate")
-    published: dict[Literal["static", "dynamic", "utilisation"], Percent] = option({}, "someone else's percentages")
+    published: dict[Literal["static", "dynamic", "utilisation"], Percent] = option(
+        {}, "someone else's percentages"
+    )
 
 
 def _chart(kernels: pl.DataFrame) -> alt.Chart:
@@ -71,7 +73,9 @@ def build(study: StudyRun, options: Options) -> Finding:
     if len(set(labels)) < len(labels):
         places = zip(labels, kernels["source"], kernels["launch"], strict=True)
         labels = [
-            f"{label} ({PurePath(source).with_suffix('')}, launch {launch})" if labels.count(label) > 1 else label
+            f"{label} ({PurePath(source).with_suffix('')}, launch {launch})"
+            if labels.count(label) > 1
+            else label
             for label, source, launch in places
         ]
     kernels = kernels.with_columns(label=pl.Series(labels))

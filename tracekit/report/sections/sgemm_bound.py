@@ -17,7 +17,9 @@ class Options(SectionOptions):
 
 
 def _chart(designs: pl.DataFrame) -> alt.FacetChart:
-    best = designs.group_by("gpu", "rates", "load", "blocking", maintain_order=True).agg(pl.max("fraction_of_peak"))
+    best = designs.group_by("gpu", "rates", "load", "blocking", maintain_order=True).agg(
+        pl.max("fraction_of_peak")
+    )
     return (
         alt.Chart(best, width=280, height=220)
         .mark_line(point=True)
@@ -43,7 +45,10 @@ def build(study: StudyRun, options: Options) -> Finding:
     published = {study.gpu(card).name: percent / 100 for card, percent in options.published.items()}
     designs = pl.concat(found.designs.select(pl.lit(found.gpu).alias("gpu"), pl.all()) for found in cards)
     headers = ["card", "published", *(f"from {words}" for words in BASES.values())]
-    rows = [[found.gpu, share(published.get(found.gpu)), *(_cell(found, basis) for basis in BASES)] for found in cards]
+    rows = [
+        [found.gpu, share(published.get(found.gpu)), *(_cell(found, basis) for basis in BASES)]
+        for found in cards
+    ]
     summary = text_table("SGEMM bound, as a fraction of peak", headers, rows, headers[1:])
     return Finding(
         "The bound on any SGEMM",
