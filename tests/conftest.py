@@ -89,7 +89,7 @@ def nvidia_tools(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def sass_kernel():
-    """Builds a kernel from lines of SASS, 16 bytes apart. Every warp takes `path`, by default straight through.
+    """Builds a kernel from lines of SASS, 16 bytes apart. Every warp takes `path`, or runs straight through.
 
     A step of the path is an index or (index, mask). Lane l of each access touches `stride` x l.
     """

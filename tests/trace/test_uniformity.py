@@ -4,8 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tracekit import open_trace
-from  import add_listings
+from tracekit import import_trace, open_trace
 from tracekit.trace.uniformity import find_uniformity
 
 LOW, HIGH, ALL = 0xFFFF, 0xFFFF0000, 0xFFFFFFFF
@@ -56,7 +55,9 @@ def test_without_operands_what_comes_from_a_special_register_is_undecided(sass_k
     ("block", "expected"), [((32, 2, 1), "vss"), ((16, 2, 2), "vvs"), ((8, 2, 2), "vvv"), ((1, 32, 1), "svs")]
 )
 def test_a_thread_index_that_changes_only_between_warps_is_scalar(sass_kernel, block, expected):
-    assert letters(sass_kernel("S2R R0, SR_TID.X\nS2R R1, SR_TID.Y\nS2R R2, SR_TID.Z", block=block)) == expected
+    assert (
+        letters(sass_kernel("S2R R0, SR_TID.X\nS2R R1, SR_TID.Y\nS2R R2, SR_TID.Z", block=block)) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,8 @@ def test_lanes_that_exit_leave_the_rest_uniform(sass_kernel):
 
 
 def test_values_pass_through_a_call(sass_kernel):
-    text = "MOV R4, 0x20\nCALL.REL.NOINC 0x50\nMOV R1, R0\nMOV R2, R4\nEXIT\nS2R R0, SR_TID.X\nRET.REL.NODEC R4 0x0"
+    text = "MOV R4, 0x20\nCALL.REL.NOINC 0x50\nMOV R1, R0\nMOV R2, R4\nEXIT\n"
+    text += "S2R R0, SR_TID.X\nRET.REL.NODEC R4 0x0"
     assert letters(sass_kernel(text, [0, 1, 5, 6, 2, 3, 4])) == "s-vs-v-"
 
 
@@ -132,7 +134,13 @@ def random_program(rng):
     for _ in range(14):
         kind = rng.choice(["add", "add", "add", "set", "less", "less", "jump", "jump"])
         guard = rng.randrange(2) if kind == "jump" or rng.random() < 0.15 else None
-        result = rng.randrange(6, 21) if kind == "jump" else rng.randrange(2) if kind == "less" else rng.randint(1, 3)
+        result = (
+            rng.randrange(6, 21)
+            if kind == "jump"
+            else rng.randrange(2)
+            if kind == "less"
+            else rng.randint(1, 3)
+        )
         program.append((kind, result, rng.randrange(4), rng.randint(1, 3), guard))
     return [*program, *(("add", r, r, r, None) for r in (1, 2, 3))]
 
@@ -167,7 +175,12 @@ def run_on_a_warp(program):
             at[lanes] = to
             continue
         left, right = registers[a], registers[b]
-        value = {"tid": np.arange(32), "set": np.full(32, a), "add": (left + right) % 37, "less": left < right}[kind]
+        value = {
+            "tid": np.arange(32),
+            "set": np.full(32, a),
+            "add": (left + right) % 37,
+            "less": left < right,
+        }[kind]
         if len(set(value[lanes])) > 1:
             disagreed.add(index)
         (predicates if kind == "less" else registers)[to, lanes] = value[lanes]
@@ -183,7 +196,9 @@ def test_no_instruction_is_called_scalar_whose_lanes_disagree_when_it_runs(sass_
             kernel = sass_kernel(as_sass(program), path)
             diverged += any(program[index][0] == "jump" and 0 < mask < ALL for index, mask in path)
             for version in kernel, as_accelsim_has_it(kernel):
-                scalars = {i for i, (verdict, _) in find_uniformity(version).verdicts.items() if verdict == "scalar"}
+                scalars = {
+                    i for i, (verdict, _) in find_uniformity(version).verdicts.items() if verdict == "scalar"
+                }
                 assert not scalars & disagreed, as_sass(program)
                 proved += len(scalars)
     assert diverged > 30
@@ -191,9 +206,10 @@ def test_no_instruction_is_called_scalar_whose_lanes_disagree_when_it_runs(sass_
 
 
 @pytest.mark.parametrize("name", ["nbody", "reduce"])
-def test_a_listing_decides_what_an_accelsim_trace_leaves_open(shared, name):
+def test_a_listing_decides_what_an_accelsim_trace_leaves_open(shared, name, tmp_path):
     bare = open_trace(shared / "h100" / name)
-    before, after = letters(bare[0]), letters(add_listings(bare, shared / "h100" / name)[0])
+    listed = import_trace(shared / "h100" / name, tmp_path / "trace.arrow", sass=shared / "h100" / name)
+    before, after = letters(bare[0]), letters(listed[0])
     assert "?" in before
     assert "?" not in after
     assert all(old in ("?", new) for old, new in zip(before, after, strict=True))

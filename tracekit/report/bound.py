@@ -22,8 +22,8 @@ def kernel_headline(kernel: dict[str, Any]) -> str:
         return text
     how = "A replay" if kernel["simulated_share"] == 1 else "A sampled replay"
     return (
-        f"{text} {how} reaches {share(kernel['achieved_fraction_of_peak'])}, so the same instructions could run "
-        f"at most {share(max(0, kernel['headroom']))} faster."
+        f"{text} {how} reaches {share(kernel['achieved_fraction_of_peak'])}, so the same instructions "
+        f"could run at most {share(max(0, kernel['headroom']))} faster."
     )
 
 
@@ -54,8 +54,8 @@ def sgemm_headline(found: SgemmBound) -> str:
         fraction = best["fraction_of_peak"]
         sentences.append(
             f"From {BASES[basis]}, SGEMM on {found.gpu} cannot exceed {share(fraction)} of peak "
-            f"({fraction * found.peak_gflops:,.0f} GFLOPS), with {best['blocking']}×{best['blocking']} blocking "
-            f"and {best['load']}."
+            f"({fraction * found.peak_gflops:,.0f} GFLOPS), with {best['blocking']}×{best['blocking']} "
+            f"blocking and {best['load']}."
         )
     return " ".join(sentences)
 

@@ -12,13 +12,13 @@ _SHOWN = ("scalar", "uniform", "undecided")
 
 def headline(shares: Mapping[str, Any]) -> str:
     text = (
-        f"{share(shares['static_scalar'])} of the static and {share(shares['dynamic_scalar'])} of the executed "
-        "instructions are provably scalar."
+        f"{share(shares['static_scalar'])} of the static and {share(shares['dynamic_scalar'])} of the "
+        "executed instructions are provably scalar."
     )
     if shares["static_uniform"]:
         text += (
-            f" Another {share(shares['static_uniform'])} and {share(shares['dynamic_uniform'])} already run on "
-            "the uniform datapath."
+            f" Another {share(shares['static_uniform'])} and {share(shares['dynamic_uniform'])} already run "
+            "on the uniform datapath."
         )
     return text
 
@@ -26,9 +26,10 @@ def headline(shares: Mapping[str, Any]) -> str:
 def caveats(kernels: pl.DataFrame) -> list[str]:
     notes = []
     if len(bare := kernels.filter(~pl.col("has_operands"))):
+        most = bare.select(pl.max("dynamic_undecided")).item()
         notes.append(
-            f"The trace lacks full operands for {len(bare)} of {len(kernels)} kernels: it names neither special "
-            f"registers nor predicates. Up to {share(bare.select(pl.max('dynamic_undecided')).item())} of a "
+            f"The trace lacks full operands for {len(bare)} of {len(kernels)} kernels: it names neither "
+            f"special registers nor predicates. Up to {share(most)} of a "
             "kernel's executed instructions are undecided, so the scalar share is a lower limit. "
             "`tracekit import --sass` and `tracekit capture` give the operands."
         )

@@ -80,7 +80,7 @@ def build(study: StudyRun, options: Options) -> Finding:
         f"against a bound of {share(tightest['fraction_of_peak'])}."
     )
     method = (
-        "Each bound is the time that the kernel's busiest resource needs if nothing ever waits. Headroom is how "
-        "much faster than the replay the same instructions could run."
+        "Each bound is the time that the kernel's busiest resource needs if nothing ever waits. Headroom "
+        "is how much faster than the replay the same instructions could run."
     )
     return Finding("Upper bounds", headline, [method, _chart(kernels), table], {"bounds": kernels})

@@ -92,8 +92,8 @@ def build(study: StudyRun, options: Options) -> Finding:
             pl.mean("utilisation"), pl.col("speed_up").log().mean().exp(), most=pl.max("speed_up")
         ).row(0)
         headline += (
-            f" On {unit['gpu'][0]}, a simulated scalar unit is busy {share(busy)} of the time and gives a mean "
-            f"speed-up of {gain:.3f}×, at best {most:.3f}×."
+            f" On {unit['gpu'][0]}, a simulated scalar unit is busy {share(busy)} of the time and gives "
+            f"a mean speed-up of {gain:.3f}×, at best {most:.3f}×."
         )
     items: list[Item] = [
         _summary(means, units, options.published),
