@@ -77,6 +77,6 @@ def test_the_report_sections(cli, saved, tmp_path):
         gpus = "gtx580"
     """
     assert cli("report", saved(study, "study.toml"), "-o", tmp_path / "out").exit_code == 0
-    bounds = pl.read_csv(tmp_path / "out/data/bounds.csv").row(0, named=True)
+    bounds = pl.read_csv(tmp_path / "out/data/bound-kernels.csv").row(0, named=True)
     assert bounds["achieved_fraction_of_peak"] < bounds["fraction_of_peak"] < bounds["published"] == 0.74
     assert "82.5% (LDS.64)" in (tmp_path / "out/index.html").read_text("utf-8")

@@ -83,4 +83,4 @@ def build(study: StudyRun, options: Options) -> Finding:
         "Each bound is the time that the kernel's busiest resource needs if nothing ever waits. Headroom "
         "is how much faster than the replay the same instructions could run."
     )
-    return Finding("Upper bounds", headline, [method, _chart(kernels), table], {"bounds": kernels})
+    return Finding("Upper bounds", headline, [method, _chart(kernels), table], {"kernels": kernels})

@@ -103,6 +103,6 @@ def build(study: StudyRun, options: Options) -> Finding:
         words.access_table(labels, kernels),
         *(words.unit_table(labels, unit) for unit in units),
     ]
-    data = {"scalar-kernels": kernels, "scalar-instructions": instructions}
-    data |= {"scalar-unit": pl.concat(units)} if units else {}
+    data = {"kernels": kernels, "instructions": instructions}
+    data |= {"unit": pl.concat(units)} if units else {}
     return Finding("Scalar opportunities", headline, items, data, caveats=words.caveats(kernels))

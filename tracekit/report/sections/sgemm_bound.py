@@ -54,6 +54,6 @@ def build(study: StudyRun, options: Options) -> Finding:
         "The bound on any SGEMM",
         " ".join(map(sgemm_headline, cards)),
         [summary, _chart(designs), *map(design_table, cards)],
-        {"sgemm-designs": designs},
+        {"designs": designs},
         caveats=[sgemm_caveat(found) for found in cards if found.rates_source],
     )
