@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import polars as pl
@@ -88,6 +88,14 @@ _NESTED = {
 SCHEMA = stamped(pa.schema(list((_SCALARS | _NESTED).items())), "results", 1)
 
 
+def _column(rows: list[dict[str, Any]], field: pa.Field) -> pa.Array:
+    values: list[Any] = [row.get(field.name) for row in rows]
+    if not isinstance(values[0], pa.Array):
+        return pa.array(values, field.type)
+    # `pa.array` would take lists that are Arrow already apart, value by value.
+    return pa.ListArray.from_arrays([0, *accumulate(map(len, values))], pa.concat_arrays(values), field.type)
+
+
 @dataclass(frozen=True)
 class Results:
     """One replay. Each property is a polars frame whose `launch` column names the kernel."""
@@ -99,9 +107,8 @@ class Results:
         # A few at a time: as Python objects, the rows of a long trace would fill memory.
         remaining = iter(rows)
         groups = iter(lambda: list(islice(remaining, 64)), [])
-        return cls(
-            pa.Table.from_batches((pa.RecordBatch.from_pylist(group, SCHEMA) for group in groups), SCHEMA)
-        )
+        columns = ([_column(group, field) for field in SCHEMA] for group in groups)
+        return cls(pa.Table.from_batches((pa.record_batch(each, SCHEMA) for each in columns), SCHEMA))
 
     def _unnested(self, column: str) -> pl.DataFrame:
         frame = pl.DataFrame(self._table.select(["launch", column]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from tracekit.engine.card import Card
 from tracekit.engine.energy import count_events, energy_parts
+from tracekit.engine.listing import OpcodeCounts, listing_of
 from tracekit.engine.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Skip, Tally
 from tracekit.metrics import METRICS
 from tracekit.results import CAUSES
@@ -56,31 +57,20 @@ def _timeline(card: Card) -> list[dict[str, Any]]:
     ]
 
 
-def _instructions(card: Card, profile: Any) -> list[dict[str, Any]]:
-    return [
-        {"function": instruction.function, "pc": instruction.pc, "line": instruction.line or None}
-        | {"text": instruction.text, "executed": row[EXECUTED]}
-        | dict(zip(CAUSES, row[FIRST_CAUSE:], strict=True))
-        for instruction, row in zip(card.kernel.program, profile.tolist(), strict=True)
-    ]
-
-
-def _counters(card: Card, total: Tally, profile: Any) -> list[dict[str, Any]]:
+def _counters(card: Card, total: Tally, opcodes: list[OpcodeCounts]) -> list[dict[str, Any]]:
     counters: dict[str, float] = defaultdict(float)
     counters |= {name: round(total.count(name)) for name in COUNT_NAMES if name not in METRICS}
-    for instruction, lanes in zip(card.kernel.program, profile[:, LANES].tolist(), strict=True):
-        counters[f"lanes.{opcode_class(instruction.opcode) or 'unknown'}"] += lanes
+    for opcode, _, _, lanes in opcodes:
+        counters[f"lanes.{opcode_class(opcode) or 'unknown'}"] += lanes
     names = [f"{kind}.{name}" for kind, model in card.models.items() for name in model.counters]
     counters |= dict(zip(names, total.model_counters.round().tolist(), strict=True))
     return [{"counter": name, "value": float(value)} for name, value in counters.items()]
 
 
-def _energy(card: Card, total: Tally, profile: Any, sm_cycles: float, time_s: float) -> dict[str, Any]:
-    instructions = (
-        (instruction.opcode, instruction.width, row[EXECUTED], row[LANES])
-        for instruction, row in zip(card.kernel.program, profile.tolist(), strict=True)
-    )
-    events = count_events(instructions, {name: total.count(name) for name in COUNT_NAMES}, sm_cycles)
+def _energy(
+    card: Card, total: Tally, opcodes: list[OpcodeCounts], sm_cycles: float, time_s: float
+) -> dict[str, Any]:
+    events = count_events(opcodes, {name: total.count(name) for name in COUNT_NAMES}, sm_cycles)
     parts = energy_parts(card.gpu, events, time_s)
     joules = sum(parts.values())
     return {
@@ -100,6 +90,8 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     if skips:
         profile[:, EXECUTED], profile[:, LANES] = counts().warps, counts().threads
     warp_instructions = int(profile[:, EXECUTED].sum())
+    listing = listing_of(card.kernel.program)
+    opcodes = listing.by_opcode(profile)
     stalls = profile[:, FIRST_CAUSE:].sum(axis=0)
 
     active = round(run["end"] - run["start"] + skipped_cycles)
@@ -107,7 +99,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     sm_cycles = max(1.0, float((used["active_until"] - used["active_since"] + skipped_cycles).sum()))
     cycles = active + round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
     row: dict[str, Any] = {name: round(total.count(name)) for name in COUNT_NAMES if name in METRICS}
-    row |= _energy(card, total, profile, sm_cycles, cycles / (gpu.sm.clock_mhz * 1e6))
+    row |= _energy(card, total, opcodes, sm_cycles, cycles / (gpu.sm.clock_mhz * 1e6))
     return row | {
         "launch": launch.number,
         "name": launch.name,
@@ -139,8 +131,8 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
             {"cause": cause, "warp_cycles": count}
             for cause, count in zip(CAUSES, stalls.tolist(), strict=True)
         ],
-        "counters": _counters(card, total, profile),
-        "instructions": _instructions(card, profile),
+        "counters": _counters(card, total, opcodes),
+        "instructions": listing.with_profile(profile),
         "activity": _activity(card, skips),
         "timeline": _timeline(card),
     }

@@ -26,7 +26,8 @@ def _size(chunk: Chunk) -> int:
 
 def _origins(chunks: list[Chunk]) -> dict[str, Any]:
     """Where each chunk starts in each table, once they are laid end to end."""
-    return {table: np.cumsum([0] + [len(getattr(chunk, table)) for chunk in chunks]) for table in _TABLES}
+    lengths = [[0, *(len(getattr(chunk, table)) for chunk in chunks)] for table in _TABLES]
+    return dict(zip(_TABLES, np.cumsum(lengths, axis=1), strict=True))
 
 
 def _cursors(chunks: list[Chunk], origins: dict[str, Any]) -> Iterator[Any]:
