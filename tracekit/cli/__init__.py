@@ -1,5 +1,7 @@
 """The `tracekit` command. Each command lives in the module of its name and imports its work lazily."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 import warnings
@@ -11,6 +13,7 @@ import click
 from tracekit.errors import InputError, ReplayError, TracekitWarning
 
 BAD_INPUT, REPLAY_FAILED, INTERRUPTED = 2, 3, 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -54,3 +57,7 @@ def main() -> None:
     Example:
       tracekit demo
     """
+    # Numba and polars load a great many lasting objects. Searching them for cycles, on the way in and again
+    # at exit, would be much of a short replay's time.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
