@@ -31,11 +31,12 @@ def test_bundled_traces_agree_with_their_measurements(demo, cli):
     workloads = sorted(results.parent for results in demo[0].glob("*/h100.arrow"))
     errors = []
     for folder in workloads:
-        gated = cli("diff", folder / "h100.arrow", *folder.glob("*.csv"), "--max-kernel-error", 40, "--json")
+        measured = [*folder.glob("ncu-*.csv"), *folder.glob("hw.arrow")]
+        gated = cli("diff", folder / "h100.arrow", *measured, "--max-kernel-error", 40, "--json")
         assert gated.exit_code == 0, gated.stderr
         for kernel in json.loads(gated.stdout)["kernels"]:
             errors.append(abs(kernel["error"]))
             for count in ("warp_instructions", "global_load_sectors"):
                 assert kernel[count] == kernel["measured"][count]
         assert tracekit.read_results(folder / "gtx580.arrow").kernels["mshr"][0] == "table"
-    assert len(errors) >= 10 and sum(errors) / len(errors) < 20
+    assert len(errors) >= 20 and sum(errors) / len(errors) < 20

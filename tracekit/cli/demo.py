@@ -55,7 +55,9 @@ def command(output: Path) -> None:
         diff_tables.per_kernel(done.diff)._replace(title="Cycles on the H100, against Nsight Compute")
     )
     click.echo(diff_tables.headline(done.diff))
-    click.echo("Some of the H100's figures were fitted on these workloads, so this is not a held-out error.")
+    click.echo(
+        "Some of the H100's figures were fitted on workloads among these, so this is not a held-out error."
+    )
     click.echo(f"\nThe charts are in {done.page}\n\nTry next:")
     for step in _next_steps(output):
         click.echo(f"  {step}")

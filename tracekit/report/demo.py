@@ -33,8 +33,11 @@ def _bundled_traces() -> Path:
 
 def _workloads() -> list[tuple[str, Path, list[Path]]]:
     """The name, trace and measurement files of each."""
-    folders = sorted((_bundled_traces() / "h100").iterdir())
-    return [(each.name, each, sorted(each.glob("ncu-*.csv"))) for each in folders if each.is_dir()]
+    lists = sorted(_bundled_traces().glob("h100/*/kernelslist.g"))
+    captured = sorted(_bundled_traces().glob("captured/*/trace.arrow"))
+    return [(each.parent.name, each, sorted(each.parent.glob("ncu-*.csv"))) for each in lists] + [
+        (each.parent.name, each, [each.with_name("hw.arrow")]) for each in captured
+    ]
 
 
 def demo(folder: PathLike = "demo", *, progress: Callable[[str, float], None] | None = None) -> Demo:
