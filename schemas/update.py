@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from tracekit import measurements, results
 from tracekit.files import KIND_KEY, VERSION_KEY
 from tracekit.gpus.schema import Gpu
+from tracekit.report.study_schema import study_schema
 from tracekit.trace import schema as trace
 
 FOLDER = Path(__file__).parent
@@ -38,6 +39,7 @@ def documents() -> dict[str, str]:
         )
     for name, model in TOML_MODELS.items():
         texts[f"{name}.schema.json"] = json.dumps(model.model_json_schema(), indent=2) + "\n"
+    texts["study.schema.json"] = json.dumps(study_schema(), indent=2) + "\n"
     return texts
 
 

@@ -7,6 +7,12 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Calibration": "study.calibration",
+    "Report": "report.study",
+    "calibrate": "study.calibration",
+    "run_study": "report.study",
+    "sweep": "study.sweep",
+    "write_timeline": "report.perfetto",
     "Diff": "analysis.diff",
     "InputError": "errors",
     "KernelBuilder": "sources.generators.builder",

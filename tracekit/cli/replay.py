@@ -17,11 +17,17 @@ from tracekit.errors import InputError
 @selection_options
 @caches_option
 @click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
-@click.option("--timeline", is_flag=True, help="Keep in the results what each warp of the first SM did.")
+@click.option(
+    "--timeline",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE.json]",
+    help="Record the first SM's warps, also for Perfetto.  [default: beside -o, else timeline.json]",
+)
 @header_options
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write the results to this Arrow file.")
 @json_option
-def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
+def command(source: str, output: str | None, timeline: str | None, as_json: bool, **options: Any) -> None:
     """Replay a trace on a GPU and say where the cycles went.
 
     SOURCE is a tracekit trace, an Accel-Sim folder, list or kernel file, or a generator spec.
@@ -36,10 +42,19 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
 
     if output and os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source):
         raise InputError(f"{output}: the results would replace the trace")
+    if timeline == "":
+        timeline = f"{os.path.splitext(output)[0]}.timeline.json" if output else "timeline.json"
+    if timeline and not timeline.lower().endswith(".json"):
+        raise InputError(f"{timeline}: the timeline's name must end in .json")
     with progress_bar() as progress:
-        results = replay(source, progress=progress, **options)
+        results = replay(source, timeline=bool(timeline), progress=progress, **options)
     if output:
         results.write(output)
+    if timeline:
+        from tracekit.report.perfetto import write_timeline
+
+        write_timeline(results, timeline)
+        click.echo(f"Wrote {timeline}; open it at https://ui.perfetto.dev", err=True)
     if as_json:
         print_json(summary_document(results))
     else:

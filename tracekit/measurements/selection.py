@@ -62,7 +62,7 @@ def with_constants(frame: pl.DataFrame, constants: Mapping[str, object]) -> pl.D
     return frame
 
 
-def _operand(frame: pl.DataFrame, left: str, renames: dict[str, str]) -> pl.Expr:
+def operand(frame: pl.DataFrame, left: str, renames: dict[str, str]) -> pl.Expr:
     """A column, or arithmetic on columns, as text."""
 
     def column(name: str) -> pl.Expr:
@@ -84,7 +84,7 @@ def matching(frame: pl.DataFrame, condition: str, renames: dict[str, str]) -> pl
     found = _CONDITION.fullmatch(condition)
     if not found:
         raise InputError(f"cannot read the condition {condition!r}; write it like impl=MAGMA or n>=1000")
-    text, relation, value = _operand(frame, found[1], renames), found[2], found[3].strip()
+    text, relation, value = operand(frame, found[1], renames), found[2], found[3].strip()
     if relation in _ORDERINGS:
         if pl.select(_number(pl.lit(value))).item() is None:
             raise InputError(f"in the condition {condition!r}, {relation} needs a number")

@@ -45,7 +45,7 @@ def _in_reading_units(found: Diff) -> tuple[pl.DataFrame, str]:
     return errors.with_columns(pl.col("predicted", "measured") / length), name
 
 
-def _log_ticks(low: float, high: float) -> list[float]:
+def log_ticks(low: float, high: float) -> list[float]:
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 8 else (1, 1.5, 2, 3, 4, 5, 7)
     return [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
@@ -59,7 +59,7 @@ def agreement_chart(found: Diff) -> alt.LayerChart:
     low, high = min(values) / 1.5, max(values) * 1.5
     axis: dict[str, Any] = {
         "scale": alt.Scale(type="log", domain=[low, high], nice=False),
-        "axis": alt.Axis(values=_log_ticks(low, high), format="~s" if high > 1e4 and low >= 1 else ",~r"),
+        "axis": alt.Axis(values=log_ticks(low, high), format="~s" if high > 1e4 and low >= 1 else ",~r"),
     }
     what = diff_tables.in_words(found.metric)
     what += "" if what.endswith(unit) else f" ({unit})"
@@ -79,25 +79,31 @@ def agreement_chart(found: Diff) -> alt.LayerChart:
     return alt.LayerChart(layer=layers, title=title, width=SIDE, height=SIDE)
 
 
-def _error_bars(data: pl.DataFrame, title: str, tooltips: list[alt.Tooltip]) -> alt.LayerChart:
+def signed_bars(
+    data: pl.DataFrame, column: str, axis: str, title: str, tooltips: list[alt.Tooltip]
+) -> alt.LayerChart:
     # Room beyond the longest bars for their figures.
-    low, high = min(0.0, *data["error"]), max(0.0, *data["error"])
+    low, high = min(0.0, *data[column]), max(0.0, *data[column])
     room = 0.25 * (high - low) or 1.0
     scale = alt.Scale(domain=[low - room * (low < 0), high + room], nice=False)
-    bars = alt.Chart(data.select(_CHARTED)).encode(
-        x=alt.X("error:Q", title="error (%)", scale=scale).axis(tickCount=6),
+    bars = alt.Chart(data).encode(
+        x=alt.X(f"{column}:Q", title=axis, scale=scale).axis(tickCount=6),
         y=alt.Y("label:N", title=None, sort=None).axis(labelLimit=320),
         tooltip=tooltips,
     )
     figures = bars.mark_text(
-        align=alt.expr("datum.error >= 0 ? 'left' : 'right'"),
-        dx=alt.expr("datum.error >= 0 ? 4 : -4"),
+        align=alt.expr(f"datum.{column} >= 0 ? 'left' : 'right'"),
+        dx=alt.expr(f"datum.{column} >= 0 ? 4 : -4"),
         color=INK,
         fontSize=11,
-    ).encode(text=alt.Text("error:Q", format="+,.1f"))
-    colour = alt.when(alt.datum.error >= 0).then(alt.value(VERMILION)).otherwise(alt.value(BLUE))
+    ).encode(text=alt.Text(f"{column}:Q", format="+,.1f"))
+    colour = alt.when(alt.datum[column] >= 0).then(alt.value(VERMILION)).otherwise(alt.value(BLUE))
     layers = [bars.mark_bar().encode(color=colour), figures]
     return alt.LayerChart(layer=layers, title=title, width=270, height=alt.Step(ROW_HEIGHT))
+
+
+def _error_bars(data: pl.DataFrame, title: str, tooltips: list[alt.Tooltip]) -> alt.LayerChart:
+    return signed_bars(data.select(_CHARTED), "error", "error (%)", title, tooltips)
 
 
 def kernel_error_chart(found: Diff) -> alt.LayerChart:
@@ -126,7 +132,7 @@ def error_histogram(found: Diff) -> alt.Chart:
     )
 
 
-def _accuracy(found: Diff) -> list[Any]:
+def accuracy_charts(found: Diff) -> list[Any]:
     count = _errors(found).height
     if not count:
         return []
@@ -160,7 +166,7 @@ def diff_page(found: Diff) -> Page:
     sections = [
         Section(
             f"Error in {diff_tables.in_words(found.metric)}" if found.kernels.height > 1 else "Error",
-            _accuracy(found),
+            accuracy_charts(found),
         ),
         Section("Where the cycles went", _stalls(found)),
         Section("Figures", [table for table in tables if table.frame.height]),

@@ -48,6 +48,7 @@ class Page:
     sections: Sequence[Section]
     alerts: Sequence[str] = ()
     footer: Sequence[str] = ()
+    description: str = ""
 
     @property
     def charts(self) -> list[alt.TopLevelMixin]:

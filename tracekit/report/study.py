@@ -14,11 +14,15 @@ from typing import Any
 import polars as pl
 
 from tracekit.errors import InputError, TracekitWarning
-from tracekit.files import PathLike
+from tracekit.files import PathLike, arrow_kind
+from tracekit.report.explain import explained
 from tracekit.report.folder import write_folder
 from tracekit.report.page import Page, Section
 from tracekit.report.sections import Finding, find_section
+from tracekit.report.sections._grid import grid
+from tracekit.report.sections._subjects import MACHINE
 from tracekit.report.tables import text_table
+from tracekit.results import Results, read_results
 from tracekit.study.cache import engine_digest
 from tracekit.study.file import Study, read_study
 from tracekit.study.run import StudyRun
@@ -32,7 +36,7 @@ _LIBRARIES = ("gpu-tracekit", "altair", "numba", "numpy", "polars", "pyarrow", "
 
 @dataclass(frozen=True)
 class Report:
-    """`kernels` has a row for each replayed kernel, as from `sweep`. `page.charts` holds the Altair charts."""
+    """`kernels` has a row for each kernel, as from `sweep`. `page.charts` holds the Altair charts."""
 
     page: Page
     kernels: pl.DataFrame
@@ -66,11 +70,36 @@ def _sections(study: Study) -> list[tuple[ModuleType, SectionOptions]]:
     return sections
 
 
+def _plain(kind: str, **options: Any) -> tuple[ModuleType, SectionOptions]:
+    module = find_section(kind)
+    return module, module.Options(**options)
+
+
+def _default_sections(run: StudyRun) -> list[tuple[ModuleType, SectionOptions]]:
+    """Those that apply, apart from accuracy."""
+    axes = [set(grid(group, "time_s")[1]) for group in run.groups]
+    applies = {
+        "compare": any(varied & set(MACHINE) for varied in axes),
+        "heat-map": any(varied - {"source", *MACHINE} for varied in axes),
+    }
+    kinds = [kind for kind, does in applies.items() if does]
+    return [_plain(kind) for kind in (*kinds, "cycles", "roofline", "activity", "timeline", "what-if")]
+
+
+def _unassessed(run: StudyRun, sections: list[tuple[ModuleType, SectionOptions]]) -> list[str]:
+    """Groups with measurements that no section compares: leaving one out must not switch its gate off."""
+    accuracy = find_section("accuracy")
+    asked = [options.model_dump()["replays"] for module, options in sections if module is accuracy]
+    measured = [group.name for group in run.groups if group.measured is not None]
+    return [name for name in measured if not any(not names or name in names for names in asked)]
+
+
 def _built(run: StudyRun, index: int, module: ModuleType, options: SectionOptions) -> tuple[str, Finding]:
     try:
         finding = module.build(run, options)
     except InputError as error:
-        raise InputError(f"{run.study.place('sections', index)}{error}") from error
+        place = run.study.place("sections", index) if options.kind else ""
+        raise InputError(f"{place}{error}") from error
     items = [options.text, *finding.items] if options.text else finding.items
     kind = module.__name__.rpartition(".")[2].replace("_", "-")
     return kind, replace(finding, title=options.title or finding.title, items=items)
@@ -98,10 +127,11 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
     sections.append(
         Section("Failed replays", [text_table("Failed replays", ["replay", "error"], rows)] if rows else [])
     )
-    name = study.file.name if study.file else ""
+    name = study.file.name if study.file else "RESULTS"
     page = Page(
         title=study.title,
-        lead=" ".join(finding.headline for _, finding in findings),
+        lead="\n".join(finding.headline for _, finding in findings if finding.headline),
+        description=study.description,
         sections=sections,
         alerts=[
             *_few([f"gate failed: {failure}" for failure in failures]),
@@ -112,9 +142,7 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
             ),
             *_few(notes),
         ],
-        footer=[
-            f"Made by tracekit from {name}, with engine {engine_digest()[:12]}. manifest.json lists the inputs."
-        ],
+        footer=[f"Made by tracekit from {name}, with engine {engine_digest()[:12]}; see manifest.json."],
     )
     manifest = {
         "command": shlex.join(["tracekit", "report", name, "-o", "DIR"]),
@@ -136,23 +164,41 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
     )
 
 
+def _open(
+    source: PathLike | Results, runner: Runner
+) -> tuple[StudyRun, list[tuple[int, tuple[ModuleType, SectionOptions]]]]:
+    """The finished replays, and the sections to build, each with its place among those of the file."""
+    if isinstance(source, Results):
+        run, kinds = explained(source, None, runner)
+    elif arrow_kind(source):
+        runner.inputs.path(str(source))
+        run, kinds = explained(read_results(source), Path(source), runner)
+    else:
+        study = read_study(source)
+        sections = _sections(study)
+        runner.inputs.folder = study.folder
+        runner.inputs.path(Path(source).name)
+        run = StudyRun(study, runner)
+        sections = _default_sections(run) if study.sections is None else sections
+        first = [(0, _plain("accuracy", replays=names))] if (names := _unassessed(run, sections)) else []
+        return run, [*first, *enumerate(sections)]
+    return run, list(enumerate(map(_plain, kinds)))
+
+
 def run_study(
-    path: PathLike,
+    study: PathLike | Results,
     *,
     cache: PathLike | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Run a study file, the Python files that it names included. `.write(folder)` saves the report."""
-    study = read_study(path)
-    sections = _sections(study)
-    runner = Runner(study.folder, cache=cache, jobs=jobs, cluster=cluster, progress=progress)
+    """Run a study file, the Python files that it names included, or explain a replay's results."""
+    runner = Runner(cache=cache, jobs=jobs, cluster=cluster, progress=progress)
     with runner, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TracekitWarning)
-        runner.inputs.path(Path(path).name)
-        run = StudyRun(study, runner)
-        findings = [_built(run, index, *section) for index, section in enumerate(sections)]
+        run, sections = _open(study, runner)
+        findings = [_built(run, index, *section) for index, section in sections]
     return _assemble(
         run, findings, [str(note.message) for note in caught if note.category is TracekitWarning]
     )

@@ -98,14 +98,15 @@ def read_study(path: PathLike) -> Study:
             raise InputError(f"{bare.place('', 0, key)}{error}")
     defaults = {key: table.pop(key) for key in list(table) if not Outline.field_for(key)}
     outline = bare.checked(Outline, table)
-    replays = []
+    replays: list[Replays] = []
     for index, own in enumerate(outline.replays or ([{}] if defaults else [])):
         given = set(map(Replays.field_for, own))
         inherited = {key: value for key, value in defaults.items() if Replays.field_for(key) not in given}
         group = bare.checked(Replays, inherited | own, "replays", index)
         if group.name and group.name in [earlier.name for earlier in replays]:
             raise InputError(f"{bare.place('replays', index, 'name')}two tables are named {group.name!r}")
-        replays.append(group.model_copy(update={"name": group.name or f"replays {index + 1}"}))
+        unnamed = f"replays {index + 1}" if len(outline.replays) > 1 else ", ".join(group.gpus)
+        replays.append(group.model_copy(update={"name": group.name or unnamed}))
     if not (replays or outline.sections):
         raise InputError(f"{file}: a study needs `sources` and `gpus`, or [[sections]]")
     return Study(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracekit.errors import InputError
+from tracekit.files import arrow_kind
 from tracekit.gpus import Gpu, gpu_names, load_gpu
 from tracekit.models.registry import Kind, find_model
 
@@ -42,11 +43,13 @@ def _file_digest(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _is_trace_text(path: Path) -> bool:
-    return path.is_file() and (
-        path.name.startswith("kernelslist")
-        or bool({".trace", ".traceg", ".tracez", ".sass", ".cubin"} & set(path.suffixes))
-    )
+def _text_trace_digest(path: Path) -> str:
+    """Accel-Sim spreads a trace over a list and its kernel files."""
+    from tracekit.sources.accelsim.listing import find_kernel_files
+    from tracekit.sources.open import text_format
+
+    entries = find_kernel_files(path, is_list=path.is_file() and text_format(path) == "list")
+    return text_digest(repr([(entry.path.name, _file_digest(entry.path), entry.copies) for entry in entries]))
 
 
 class Inputs:
@@ -93,13 +96,8 @@ class Inputs:
         if self.is_generator(name):
             return self._python_file(name) or Named("", name)
         path = self._located(name)
-        if not (path.is_dir() or _is_trace_text(path)):
-            return Named(file=self.path(name), digest=self.hashes[name], text="")
-        # Accel-Sim spreads a trace over the files of a folder.
-        folder = path if path.is_dir() else path.parent
-        parts = sorted(filter(_is_trace_text, folder.rglob("*") if path.is_dir() else folder.iterdir()))
-        listing = [(part.relative_to(folder).as_posix(), _file_digest(part)) for part in parts]
-        self.hashes[name] = text_digest(repr((path.relative_to(folder).as_posix(), listing)))
+        is_stored = not path.is_dir() and arrow_kind(path)
+        self.hashes[name] = _file_digest(path) if is_stored else _text_trace_digest(path)
         return Named(self.hashes[name], "", path)
 
     def _model(self, name: str, kind: Kind) -> Named:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -19,7 +19,7 @@ class Job(NamedTuple):
     options: dict[str, Any]
 
 
-Outcome = pa.Table | InputError | ReplayError
+Outcome: TypeAlias = pa.Table | InputError | ReplayError
 
 
 def run_job(job: Job) -> Outcome:

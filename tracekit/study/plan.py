@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import polars as pl
 
@@ -66,7 +67,7 @@ def plan(options: Replays, inputs: Inputs) -> Plan:
         for source in sources:
             if not inputs.is_generator(source):
                 raise InputError(f"{source} is not a generator, so it takes no parameters or cases")
-    machines = [options.gpus, options.schedulers or [None], options.mshrs or [None]]
+    machines: list[list[Any]] = [options.gpus, options.schedulers or [None], options.mshrs or [None]]
     size = (
         grid_size(dict(enumerate([sources, *machines])))
         * grid_size(options.parameters)
@@ -83,8 +84,8 @@ def plan(options: Replays, inputs: Inputs) -> Plan:
     common = options.model_dump(include={"kernel", "launches", "caches", "sample"})
     points = [
         Point(spec, gpu, scheduler, mshr, settings, **common)
-        for spec, gpu, scheduler, mshr, settings in product(
-            dict.fromkeys(specs), *machines, combinations(options.settings)
-        )
+        for spec in dict.fromkeys(specs)
+        for gpu, scheduler, mshr in product(*machines)
+        for settings in combinations(options.settings)
     ]
     return Plan(options, points, rows)

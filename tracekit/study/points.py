@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import product
@@ -74,13 +74,18 @@ def combinations(axes: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
+def without_parameters(spec: str, keys: Collection[str]) -> str:
+    if not (keys and "=" in spec and ":" in spec):
+        return spec
+    name, given = spec.rsplit(":", 1)
+    kept = [pair for pair in given.split(",") if pair and pair.split("=")[0].strip().lower() not in keys]
+    return f"{name}:{','.join(kept)}" if kept else name
+
+
 def with_parameters(spec: str, parameters: Mapping[str, Any]) -> str:
     """A generator spec with more `key=value` pairs, which replace any that it gives for those keys."""
     if not parameters:
         return spec
-    name, given = spec.rsplit(":", 1) if "=" in spec and ":" in spec else (spec.rstrip(":"), "")
-    kept = [
-        pair for pair in given.split(",") if pair and pair.split("=")[0].strip().lower() not in parameters
-    ]
-    texts = {key: int(value) if isinstance(value, bool) else value for key, value in parameters.items()}
-    return f"{name}:{','.join([*kept, *(f'{key}={value}' for key, value in texts.items())])}"
+    start = without_parameters(spec, parameters).rstrip(":")
+    pairs = (f"{key}={int(value) if isinstance(value, bool) else value}" for key, value in parameters.items())
+    return f"{start}{',' if '=' in start else ':'}{','.join(pairs)}"

@@ -56,8 +56,8 @@ class StudyRun:
             for planned in plans
         ]
         for index, group in enumerate(self.groups):
-            if not group.finished and (error := group.runs[0].error):
-                raise type(error)(f"{study.place('replays', index)}{group.runs[0].point}: {error}")
+            if not group.finished and (cause := group.runs[0].error):
+                raise type(cause)(f"{study.place('replays', index)}{group.runs[0].point}: {cause}")
 
     def select(self, names: Iterable[str] = ()) -> list[Group]:
         """The groups with these names, or all of them."""

@@ -54,7 +54,7 @@ def _as_results(table: pa.Table, point: Point, dropped: Iterable[str] = ()) -> R
 
 
 class Runner:
-    """Use it in a `with` block. `jobs` is the number of local processes; `cluster` a Dask scheduler's address."""
+    """Use it in a `with` block. `jobs` counts local processes; `cluster` is a Dask scheduler's address."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class Runner:
             yield from run_locally(ready, self._jobs)
 
     def _finished(self, point: Point, outcome: Outcome) -> Run:
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, InputError | ReplayError):
             return Run(point, None, outcome)
 
         def load() -> Results:

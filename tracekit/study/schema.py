@@ -1,19 +1,33 @@
 """What a study file may say."""
 
-from collections.abc import Iterator, Mapping
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    field_validator,
+    model_validator,
+)
 
 from tracekit.errors import InputError, unknown
 from tracekit.metrics import METRICS
-from tracekit.study.points import expanded
+from tracekit.study.points import MOST_POINTS, expanded
 
 T = TypeVar("T")
 
 
 def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple | range) else [value]
+    is_one = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
+    items = [value] if is_one else islice(value, MOST_POINTS + 1)
+    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -51,8 +65,14 @@ def _without_percent_sign(value: Any) -> Any:
     return value.strip(" %") if isinstance(value, str) else value
 
 
+class _OneOrList:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        listed = handler(schema)
+        return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
+
+
 Scalar = bool | int | float | str
-Several = Annotated[list[T], BeforeValidator(_listed, json_schema_input_type=Any)]
+Several = Annotated[list[T], BeforeValidator(_listed), _OneOrList()]
 Name = Annotated[str, Field(min_length=1)]
 Key = Annotated[str, BeforeValidator(_lower)]
 Percent = Annotated[float, Field(ge=0), BeforeValidator(_without_percent_sign)]
@@ -127,7 +147,7 @@ class Replays(Entry):
     sum_kernels: bool = option(False, "a row measures all the kernels of a routine together")
     cases: Several[Key] = option([], "columns that are generator parameters: replay each case they name")
     subset: int | None = option(None, "replay only this many of the cases, always the same ones", ge=1)
-    held_out: Annotated[float, Field(gt=0, lt=1)] | Several[str] | None = option(
+    held_out: Annotated[float, Field(gt=0, lt=1)] | list[str] | None = option(
         None,
         "the share of distinct kernels that calibration never sees, or conditions that choose their rows",
     )
@@ -142,6 +162,11 @@ class Replays(Entry):
     allow_missing_metric: bool = option(False, "pass although some pairs lack the metric")
     allow_other_card: bool = option(False, "pass although another card was measured")
 
+    @field_validator("held_out", mode="before")
+    @classmethod
+    def _share_or_conditions(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) and re.search("[<>=]", value) else value
+
     @property
     def is_gated(self) -> bool:
         return (self.max_error, self.max_kernel_error, self.min_rank_correlation) != (None, None, None)
@@ -151,7 +176,7 @@ class Replays(Entry):
         needs = dict.fromkeys(
             ("where", "cases", "held_out", "max_error", "max_kernel_error", "min_rank_correlation"),
             "measurements",
-        ) | {"subset": "cases", "split_by": "held_out", "baseline": "held_out"}
+        ) | {"subset": "cases", "baseline": "held_out"}
         for key, needed in needs.items():
             if getattr(self, key) not in (None, []) and not getattr(self, needed):
                 raise ValueError(f"the key {key!r} needs {needed}")

@@ -94,7 +94,7 @@ def _doubts(found: Diff, pairs: list[Pair]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _excesses(found: Diff, max_error: float | None, max_kernel_error: float | None) -> Iterator[str]:
+def excesses(found: Diff, max_error: float | None, max_kernel_error: float | None) -> Iterator[str]:
     if found.mean_error is None or found.worst_error is None:
         cause = (
             f"no pair has a {found.metric} above zero on both sides" if found.kernels.height else "no pairs"
@@ -179,6 +179,6 @@ def diff(
     failing = [option for option in doubts if limits and not allowed[option]]
     failures = [f"{doubts[option]}; --allow-{option} accepts that" for option in failing]
     if limits:
-        failures += _excesses(found, max_error, max_kernel_error)
+        failures += excesses(found, max_error, max_kernel_error)
     caveats = [doubt for option, doubt in doubts.items() if option not in failing]
     return replace(found, gated=bool(limits), failures=failures, caveats=caveats)

@@ -30,9 +30,9 @@ Item = str | Table | alt.TopLevelMixin
 class Finding:
     """What a section found.
 
-    `headline` is its answer in a sentence or two, and also opens the page. `items` are paragraphs, tables and
-    charts. Charts are saved as SVG and PNG, named after their titles. `data` holds unrounded frames to save as
-    CSV; without it, the tables are saved. `failures` are failed gates, and make the command exit with status 1.
+    `headline` is its answer in a sentence or two, and opens the page. `items` are paragraphs, tables and
+    charts. Charts are saved as SVG and PNG, named after their titles. `data` holds unrounded frames to save
+    as CSV; without it, the tables are saved. `failures` are failed gates, which give exit status 1.
     """
 
     title: str

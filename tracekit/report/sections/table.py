@@ -3,18 +3,18 @@
 from tracekit.errors import unknown
 from tracekit.metrics import METRICS
 from tracekit.names import short_name
-from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
+from tracekit.report.sections import Finding, Several, StudyRun, option
+from tracekit.report.sections._subjects import OfReplays, finished_runs
 from tracekit.report.tables import quantity, text_table
 from tracekit.study.tables import runs_frame
 
 
-class Options(SectionOptions):
-    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+class Options(OfReplays):
     metrics: Several[str] = option(["time_s", "cycles", "ipc"], "numeric columns of data/kernels.csv")
 
 
 def build(study: StudyRun, options: Options) -> Finding:
-    runs = [run for group in study.select(options.replays) for run in group.finished]
+    runs = finished_runs(study, options)
     kernels = runs_frame(runs)
     numeric = [name for name, dtype in kernels.schema.items() if dtype.is_numeric()]
     for metric in options.metrics:

@@ -1,0 +1,105 @@
+"""`tracekit calibrate`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracekit.cli._options import caches_option
+from tracekit.cli._output import console, json_option, print_json, progress_bar
+from tracekit.cli._running import check_not_an_input, runner_options
+
+if TYPE_CHECKING:
+    from tracekit.study.calibration import Bounds, Calibration
+
+
+def _bounds(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Bounds]:
+    bounds: dict[str, Bounds] = {}
+    for text in given:
+        key, equals, limits = text.partition("=")
+        low, _colon, high = limits.partition(":")
+        try:
+            bounds[key.strip()] = (float(low), float(high)) if equals else None
+        except ValueError:
+            raise click.BadParameter(f"write KEY or KEY=LOW:HIGH, not {text!r}") from None
+    return bounds
+
+
+def _print(found: Calibration) -> None:
+    from rich import box
+    from rich.table import Table
+
+    figures = Table("figure", "was", "fitted", "standard error", "bounds", "", box=box.SIMPLE_HEAD)
+    for key, start, value, low, high, error, determined, note in found.parameters.iter_rows():
+        spread = f"±{error:.2g}" if determined else "not determined"
+        figures.add_row(key, f"{start:.7g}", f"{value:.7g}", spread, f"{low:.7g} to {high:.7g}", note)
+    errors = Table("mean absolute error", "kernels", "before", "after", box=box.SIMPLE_HEAD)
+    for part, kernels, before, after in found.summary.iter_rows():
+        errors.add_row(part, f"{kernels:,}", f"{before:.1f}%", f"{after:.1f}%")
+    console().print(figures, errors)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="STUDY.toml|SOURCE...")
+@click.option(
+    "--fit",
+    multiple=True,
+    required=True,
+    callback=_bounds,
+    metavar="KEY[=LOW:HIGH]",
+    help="A figure to fit. Default bounds: half and twice its value.",
+)
+@click.option("--gpu", metavar="GPU", help="The card to start from; with a study, which of its cards.")
+@click.option(
+    "--measurements", multiple=True, metavar="FILE", help="For sources. Repeatable; wildcards allowed."
+)
+@click.option("--metric", metavar="NAME", help="For sources.  [default: cycles, else time_s]")
+@caches_option
+@click.option("--sample", is_flag=True, help="For sources: simulate a part and extrapolate.")
+@click.option(
+    "--held-out",
+    type=float,
+    metavar="SHARE",
+    help="Kernels kept out of the fit.  [default: the study's, else 0.3]",
+)
+@click.option(
+    "--steps", type=int, default=20, show_default=True, help="The most trials that the optimiser may make."
+)
+@runner_options
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), metavar="GPU.toml", help="Write the fitted GPU file."
+)
+@json_option
+def command(sources: tuple[str, ...], output: str | None, as_json: bool, **options: Any) -> None:
+    """Fit GPU figures to measurements, and report the error on kernels that were held out.
+
+    \b
+    Examples:
+      tracekit calibrate study.toml --fit l2.latency_cycles=150:400 --fit l2.far_cycles -o card.toml
+      tracekit calibrate 'runs/*' --gpu h100 --measurements 'runs/*/ncu-*.csv' --fit launch.overhead_us
+    """
+    from tracekit.errors import warn
+    from tracekit.study.calibration import calibrate
+
+    table = {key: options.pop(key) or None for key in ("measurements", "metric", "caches", "sample")}
+    is_study = sources[0].lower().endswith(".toml")
+    if is_study and (len(sources) > 1 or any(table.values())):
+        raise click.UsageError("a study names its own sources, measurements, metric, caches and sampling")
+    if not (is_study or (options["gpu"] and table["measurements"])):
+        raise click.UsageError("give a study file, or sources with --gpu and --measurements")
+    if output:
+        check_not_an_input(output, [*sources, options["gpu"] or "", *(table["measurements"] or ())])
+    with progress_bar() as progress:
+        study = sources[0] if is_study else table | {"sources": sources, "gpus": options["gpu"]}
+        found = calibrate(study, progress=progress, **options)
+    if output:
+        found.write(output)
+    if as_json:
+        frames = {"parameters": found.parameters, "summary": found.summary, "kernels": found.errors}
+        print_json({key: frame.to_dicts() for key, frame in frames.items()})
+    else:
+        _print(found)
+    before, after = found.summary.filter(part="held out").select("before", "after").row(0)
+    if after > before:
+        warn(f"the held-out error rose from {before:.1f}% to {after:.1f}%: the fit does not carry over")

@@ -1,0 +1,150 @@
+"""`tracekit sweep`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracekit.cli import REPLAY_FAILED
+from tracekit.cli._options import caches_option, selection_options
+from tracekit.cli._output import console, json_option, print_json, progress_bar
+from tracekit.cli._running import check_not_an_input, print_messages, runner_options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+ROWS_SHOWN = 30
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas that stand outside brackets."""
+    return [item.strip() for item in re.split(r",(?![^\[]*\])", text) if item.strip()]
+
+
+def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [item for text in given for item in _items(text)]
+
+
+def _axes(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    axes: dict[str, list[str]] = {}
+    for text in given:
+        key, _equals, values = text.partition("=")
+        if not (key.strip() and _items(values)):
+            raise click.BadParameter(f"write KEY=VALUE,VALUE or KEY=FIRST:LAST:STEP, not {text!r}")
+        axes.setdefault(key.strip().lower(), []).extend(_items(values))
+    return axes
+
+
+def _print(frame: pl.DataFrame, options: dict[str, Any]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    from tracekit.names import short_name
+    from tracekit.report.tables import quantity
+
+    axes = [
+        key
+        for key in ("source", "gpu", "scheduler", "mshr", *options["settings"])
+        if frame[key].n_unique() > 1
+    ]
+    table = Table(box=box.SIMPLE_HEAD)
+    for header in (*axes, "kernel"):
+        table.add_column(header, overflow="fold")
+    for header in ("time", "cycles"):
+        table.add_column(header, justify="right")
+    for row in frame.head(ROWS_SHOWN).iter_rows(named=True):
+        name = "(failed)" if row["error"] else short_name(row["name"])
+        table.add_row(
+            *(str(row[key]) for key in axes), name, quantity(row["time_s"], "s"), quantity(row["cycles"])
+        )
+    console().print(table)
+    if frame.height > ROWS_SHOWN:
+        click.echo(f"  … and {frame.height - ROWS_SHOWN:,} more rows; -o and --json give them all")
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True)
+@click.option(
+    "--gpu",
+    "gpus",
+    multiple=True,
+    required=True,
+    callback=_names,
+    metavar="GPU,…",
+    help="Cards or GPU files.",
+)
+@click.option(
+    "--scheduler",
+    "schedulers",
+    multiple=True,
+    callback=_names,
+    metavar="MODEL,…",
+    help="Default: the card's own.",
+)
+@click.option(
+    "--mshr", "mshrs", multiple=True, callback=_names, metavar="MODEL,…", help="Default: the card's own."
+)
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=_axes,
+    metavar="KEY=VALUES",
+    help="Vary a GPU figure or a model's parameter.",
+)
+@click.option(
+    "--parameter",
+    "parameters",
+    multiple=True,
+    callback=_axes,
+    metavar="KEY=VALUES",
+    help="Vary a generator's parameter.",
+)
+@selection_options
+@caches_option
+@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@click.option("--allow-failures", is_flag=True, help="Exit with status 0 although some points fail.")
+@runner_options
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), help="Write a .arrow, .parquet or .csv file."
+)
+@json_option
+def command(output: str | None, as_json: bool, allow_failures: bool, **options: Any) -> None:
+    """Replay every combination of sources, cards, models and settings.
+
+    VALUES is a list (8,16,32) or a range (8:64:8). Finished replays are cached, so a killed sweep resumes.
+    If a point fails, the rest go on, and the exit status is 3.
+
+    \b
+    Examples:
+      tracekit sweep symv:n=1024 --gpu gtx580 --scheduler lrr,gto --set mshr.entries=8:64:8 -o sweep.csv
+      tracekit sweep sgemm:n=512 --gpu gtx680,k20 --parameter mwg=32,64 --sample -o sweep.parquet
+    """
+    from tracekit.study.sweep import sweep
+    from tracekit.study.tables import check_format, write_frame
+
+    if output:
+        check_format(output)
+        check_not_an_input(output, options["sources"])
+    with progress_bar() as progress:
+        frame = sweep(progress=progress, **options)
+    if output:
+        write_frame(frame, output)
+    if as_json:
+        print_json(
+            {
+                "kernels": [
+                    {key: value for key, value in row.items() if value is not None}
+                    for row in frame.to_dicts()
+                ]
+            }
+        )
+    else:
+        _print(frame, options)
+    failed = frame.drop_nulls("error").select("point", "source", "error").rows()
+    print_messages("replay failed", [f"point {point}, {source}: {error}" for point, source, error in failed])
+    if failed and not allow_failures:
+        sys.exit(REPLAY_FAILED)

@@ -1,0 +1,120 @@
+"""Which runs and kernels a section looks at, and their short names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from tracekit.errors import InputError
+from tracekit.names import short_name
+from tracekit.report.sections import Point, SectionOptions, Several, StudyRun, option
+from tracekit.results import Results
+from tracekit.selection import Selection
+from tracekit.study.runner import Run
+from tracekit.study.tables import runs_frame
+
+SAMPLE_ABOVE = 2_000_000  # warp instructions; for the further replays that a section makes
+MACHINE = ("gpu", "scheduler", "mshr")
+
+
+class OfReplays(SectionOptions):
+    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+
+
+class OfKernels(OfReplays):
+    kernel: str | None = option(None, "only kernels whose name fits this pattern")
+    kernels: int = option(1, "how many to show in detail, longest first", ge=1, le=100)
+
+
+def finished_runs(study: StudyRun, options: OfReplays) -> list[Run]:
+    if not (runs := [run for group in study.select(options.replays) for run in group.finished]):
+        raise InputError("this section needs [[replays]]")
+    return runs
+
+
+def varying(frame: pl.DataFrame, columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if frame[name].n_unique() > 1]
+
+
+def setting_keys(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(key for run in runs for key in run.point.settings))
+
+
+def source_name(source: str) -> str:
+    if "=" in source:
+        return source
+    path = PurePosixPath(source.replace("\\", "/"))
+    return (
+        (path.parent.name or path.name)
+        if path.name.startswith("kernel")
+        else path.name.removesuffix(".arrow")
+    )
+
+
+def labelled_kernels(runs: Sequence[Run]) -> pl.DataFrame:
+    """The runs' kernels, each with a `label` that says just enough to tell it from the others."""
+    frame = runs_frame(runs)
+    names = {name: short_name(name) for name in frame["name"].unique()}
+    frame = frame.with_columns(label=pl.col("name").replace(names), details=pl.lit([], pl.List(pl.String)))
+    parameters = [name for name in frame.columns if name.startswith("parameter.")]
+    sources = {source: source_name(source) for source in frame["source"].unique()}
+    details = [
+        *((key, pl.format(f"{key.removeprefix('parameter.')}={{}}", key)) for key in parameters),
+        *((key, pl.col(key)) for key in MACHINE),
+        *((key, pl.concat_str(pl.lit(f"{key}="), key)) for key in setting_keys(runs)),
+        ("source", pl.col("source").replace(sources)),
+        ("launch", pl.format("launch {}", "launch")),
+        ("point", pl.format("point {}", "point")),
+    ]
+    for key, words in details:
+        differs = pl.col(key).n_unique().over("label", pl.col("details").list.join(",")) > 1
+        longer = pl.col("details").list.concat(words).list.drop_nulls()
+        frame = frame.with_columns(details=pl.when(differs).then(longer).otherwise("details"))
+    text = pl.col("details").list.join(", ")
+    label = pl.when(text == "").then("label").otherwise(pl.format("{} ({})", "label", text))
+    return frame.with_columns(label=label).drop("details")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One kernel of one run."""
+
+    run: Run
+    row: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return self.row["label"]
+
+    @cached_property
+    def results(self) -> Results:
+        return self.run.results
+
+    def own(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.filter(launch=self.row["launch"])
+
+    @property
+    def point(self) -> Point:
+        """The least replay that repeats this kernel."""
+        point, launch = self.run.point, self.row["launch"]
+        sample = point.sample or self.row["warp_instructions"] > SAMPLE_ABOVE
+        return replace(
+            point, sample=sample, launches=point.launches if point.caches == "carry" else str(launch)
+        )
+
+
+def chosen_kernels(study: StudyRun, options: OfKernels) -> tuple[pl.DataFrame, list[Subject]]:
+    """All the chosen kernels, longest first, and the few to show in detail."""
+    runs = finished_runs(study, options)
+    frame, selection = labelled_kernels(runs), Selection(options.kernel)
+    names = [name for name in frame["name"].unique() if selection.has_name(name)]
+    if not names:
+        raise InputError(f"no kernel fits {options.kernel!r}")
+    frame = frame.filter(pl.col("name").is_in(names)).sort("time_s", descending=True, maintain_order=True)
+    distinct = frame.unique(["source", "name"], keep="first", maintain_order=True).head(options.kernels)
+    return frame, [Subject(runs[row["point"]], row) for row in distinct.to_dicts()]
