@@ -112,3 +112,11 @@ def sass_kernel():
         return Kernel(launch, program, lambda: iter(chunks))
 
     return build
+
+
+@pytest.fixture(autouse=True)
+def result_cache(tmp_path_factory, monkeypatch):
+    """Each test has a cache of replays to itself, and never the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TRACEKIT_CACHE", str(folder))
+    return folder

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
+from tracekit.errors import InputError
+
 Values = dict[str, float]
-# For each set of values, log(predicted / measured) of every fitted kernel.
+# For each set of values, log(predicted / measured) of every fitted kernel; NaN if the card is impossible.
 Residuals = Callable[[list[Values]], list[list[float]]]
 
 # A replay's time moves in small jumps, so slopes are taken over this share of a parameter's range.
@@ -19,6 +21,7 @@ LEAST_NOISE = 0.01  # no measurement or model is trusted beyond this
 NO_EFFECT = 1e-3
 WIDEST = 0.25  # standard error, as a share of the range, beyond which a value means nothing
 LEAST_OWN_EFFECT = 0.05
+SCAN_POINTS, SCANS = 9, 3
 
 
 class Parameter(NamedTuple):
@@ -51,16 +54,58 @@ def _values(parameters: Sequence[Parameter], positions: Any) -> Values:
     return {parameter.key: parameter.value(at) for parameter, at in zip(parameters, positions, strict=True)}
 
 
-def _slopes(parameters: Sequence[Parameter], positions: Any, residuals: Residuals) -> Any:
+def _slopes(
+    parameters: Sequence[Parameter], positions: Any, residuals: Residuals, reach: float = STEP
+) -> Any:
     """Central differences, all asked for at once so that their replays run in parallel."""
-    centre, trials, widths = _values(parameters, positions), [], []
+    centre, trials = _values(parameters, positions), []
     for parameter, at in zip(parameters, positions, strict=True):
-        step = max(STEP, parameter.is_whole / (parameter.high - parameter.low))
-        below, above = parameter.value(at - step), parameter.value(at + step)
-        trials += [centre | {parameter.key: below}, centre | {parameter.key: above}]
-        widths.append(parameter.position(above) - parameter.position(below) or step)
-    found = np.array(residuals(trials))
-    return (found[1::2] - found[::2]).T / widths
+        step = max(reach, parameter.is_whole / (parameter.high - parameter.low))
+        trials += [centre | {parameter.key: parameter.value(at + side)} for side in (-step, step)]
+    here, *found = np.array(residuals([centre, *trials]))
+    columns = []
+    for index, parameter in enumerate(parameters):
+        sides = [
+            (here, centre) if np.isnan(found[side]).any() else (found[side], trials[side])
+            for side in (2 * index, 2 * index + 1)
+        ]
+        below, above = (parameter.position(values[parameter.key]) for _, values in sides)
+        columns.append((sides[1][0] - sides[0][0]) / (above - below or 1))
+    return np.array(columns).T
+
+
+def _cost(found: Any) -> Any:
+    """The loss that `_descend` minimises."""
+    return np.nan_to_num(np.sum(np.hypot(1, np.asarray(found) / OUTLIER) - 1, axis=-1), nan=np.inf)
+
+
+def _scan(parameters: Sequence[Parameter], positions: Any, residuals: Residuals) -> Any:
+    """A clearly better place along any one parameter's range, or None. Slopes cannot see past a plateau."""
+    moves = [positions] + [
+        np.where(np.arange(len(parameters)) == index, at, positions)
+        for index in range(len(parameters))
+        for at in np.linspace(0, 1, SCAN_POINTS)
+    ]
+    costs = _cost(residuals([_values(parameters, move) for move in moves]))
+    return moves[np.argmin(costs)] if min(costs) < 0.9 * costs[0] else None
+
+
+def _descend(parameters: Sequence[Parameter], positions: Any, residuals: Residuals, steps: int) -> Any:
+    """SciPy's trust-region least squares. It works from 1 to 2, as its first region is as wide as the start."""
+    latest = np.zeros((1, len(parameters)))
+
+    def slopes(at: Any) -> Any:
+        nonlocal latest
+        return (latest := _slopes(parameters, at - 1, residuals))
+
+    def smooth(at: Any) -> Any:
+        # Between whole numbers, follow the slope: on a staircase the optimiser would stop early.
+        values = _values(parameters, at - 1)
+        rounded = [parameter.position(values[parameter.key]) for parameter in parameters]
+        return residuals([values])[0] + latest @ (at - 1 - rounded)
+
+    options = {"loss": "soft_l1", "f_scale": OUTLIER, "xtol": 1e-3, "ftol": 1e-4, "max_nfev": steps}
+    return least_squares(smooth, 1 + positions, slopes, bounds=(1, 2), **options).x - 1
 
 
 def _estimate(
@@ -86,22 +131,28 @@ def _estimate(
 
 
 def fit(parameters: Sequence[Parameter], residuals: Residuals, steps: int) -> list[Estimate]:
-    """SciPy's trust-region least squares, on each parameter's position between its bounds."""
-    # Positions run from 1 to 2, because the first trust region is as wide as the start is far from 0.
-    solution = least_squares(
-        lambda at: residuals([_values(parameters, at - 1)])[0],
-        [1 + min(max(parameter.position(parameter.start), 1e-3), 1 - 1e-3) for parameter in parameters],
-        lambda at: _slopes(parameters, at - 1, residuals),
-        bounds=(1, 2),
-        loss="soft_l1",
-        f_scale=OUTLIER,
-        xtol=1e-3,
-        ftol=1e-4,
-        max_nfev=steps,
-    )
-    positions = solution.x - 1
+    """Scan each range for a better start, descend from there, and repeat while a scan still finds one."""
+    positions = np.array([parameter.position(parameter.start) for parameter in parameters], float)
+    for scan in range(SCANS):
+        better = _scan(parameters, positions, residuals)
+        if better is None and scan:
+            break
+        start = positions if better is None else better
+        if np.isnan(residuals([_values(parameters, start)])).any():
+            raise InputError("the kernels cannot be replayed at the values tried; narrow the bounds")
+        positions = _descend(parameters, start, residuals, steps)
+    values = _values(parameters, positions)
+    left = np.array(residuals([values])[0])
+    noise = max(LEAST_NOISE, float(np.sqrt(np.sum(left**2) / max(1, len(left) - len(parameters)))))
     slopes = _slopes(parameters, positions, residuals)
-    freedom = max(1, len(solution.fun) - len(parameters))
-    noise = max(LEAST_NOISE, float(np.sqrt(np.sum(solution.fun**2) / freedom)))
-    values = _values(parameters, positions).values()
-    return [_estimate(parameters, index, value, slopes, noise) for index, value in enumerate(values)]
+    estimates = [
+        _estimate(parameters, index, value, slopes, noise) for index, value in enumerate(values.values())
+    ]
+    for index in np.flatnonzero(np.abs(slopes).max(axis=0) < NO_EFFECT):
+        key, parameter = estimates[index].key, parameters[int(index)]
+        ends = np.array(
+            residuals([values | {key: parameter.value(at)} for at in np.linspace(0, 1, SCAN_POINTS)])
+        )
+        if (np.abs(ends - left) >= NO_EFFECT).any():
+            estimates[index] = estimates[index]._replace(value=values[key], note="nearby values fit as well")
+    return estimates

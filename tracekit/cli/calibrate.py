@@ -64,7 +64,7 @@ def _print(found: Calibration) -> None:
     help="Kernels kept out of the fit.  [default: the study's, else 0.3]",
 )
 @click.option(
-    "--steps", type=int, default=20, show_default=True, help="The most trials that the optimiser may make."
+    "--steps", type=int, default=20, show_default=True, help="The most steps of each descent."
 )
 @runner_options
 @click.option(

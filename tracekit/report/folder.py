@@ -29,6 +29,13 @@ def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-")
 
 
+def _renumbered(svg: str) -> str:
+    """Vega counts its gradients and clips through the whole process, so their ids depend on earlier charts."""
+    numbers: dict[str, int] = {}
+    ids = r'(id="|url\(#)((?:gradient_|clip)\d+)'
+    return re.sub(ids, lambda found: f"{found[1]}id{numbers.setdefault(found[2], len(numbers))}", svg)
+
+
 def _files(findings: Sequence[tuple[str, Finding]]) -> Iterator[tuple[str, bytes]]:
     taken: set[str] = set()
 
@@ -43,7 +50,7 @@ def _files(findings: Sequence[tuple[str, Finding]]) -> Iterator[tuple[str, bytes
             spec = chart_spec(chart)
             title = spec.get("title", "")
             stem = name("figures", kind, str(title.get("text", "") if isinstance(title, dict) else title))
-            svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+            svg = _renumbered(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
             yield f"{stem}.svg", svg.encode()
             yield f"{stem}.png", vl_convert.svg_to_png(svg, scale=PNG_SCALE)
         tables: list[tuple[str, pl.DataFrame]] = [

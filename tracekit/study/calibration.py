@@ -10,12 +10,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import tomli_w
 
 from tracekit.analysis import calibration
 from tracekit.analysis.calibration import Estimate, Parameter, Values
-from tracekit.errors import InputError, unknown, warn
+from tracekit.errors import InputError, ReplayError, unknown, warn
 from tracekit.files import PathLike, atomic_output
 from tracekit.gpus import Gpu, gpu_figures, load_gpu
 from tracekit.models.registry import fields_of, find_model
@@ -86,7 +87,7 @@ def _parameter(card: Gpu, name: str, bounds: Bounds) -> Parameter:
     low, high = (math.ceil(low), math.floor(high)) if is_whole else (low, high)
     if low >= high:
         raise InputError(f"{name} needs bounds that leave room: write {name}=LOW:HIGH")
-    for bound in (low, high):
+    for bound in (low, high) if bounds else ():
         try:
             load_gpu(card, {key: bound})
         except InputError as error:
@@ -142,12 +143,13 @@ class _Comparison:
         runs = self.study.replay_all(
             replace(point, settings={**point.settings, **values}) for values in trials for point in points
         )
-        for run in runs:
-            if run.error:
-                raise type(run.error)(f"{run.point}: {run.error}; narrow the bounds")
         errors = []
         for index in range(len(trials)):
-            found = compared(runs[index * len(points) : (index + 1) * len(points)], self.group)
+            own = runs[index * len(points) : (index + 1) * len(points)]
+            if any(run.error for run in own):
+                errors.append(pl.Series([math.nan] * kernels.height))
+                continue
+            found = compared(own, self.group)
             predicted = found.errors.filter(metric=self.metric).join(found.kernels, on="label")
             # Labels depend on which kernels are present, so pair by where a kernel came from.
             both = kernels.join(predicted, on=["source", "launch"], how="left", maintain_order="left")
@@ -170,7 +172,7 @@ def calibrate(
     """Fit GPU figures to the measurements of a study file, or of a mapping like one `[[replays]]` table.
 
     `fit` maps each figure to its lowest and highest value; None stands for half and twice the present one.
-    `gpu` chooses among the study's cards. `held_out` is the share of kernels to keep out of the fit: by default
+    `gpu` chooses among the study's cards. `held_out` is the share of kernels to hold out: by default
     the study's own split, or else 0.3. `steps` limits the optimiser's trials.
     """
     bounds = dict(fit) if isinstance(fit, Mapping) else dict.fromkeys([fit] if isinstance(fit, str) else fit)
@@ -200,7 +202,9 @@ def calibrate(
                 number = next(rounds)
                 runner.progress = lambda label, done: progress(f"round {number}: {label}", done)
             by_trial = zip(*(one.errors(trials, kernels) for one, kernels in fitted), strict=True)
-            return [(pl.concat(errors) / 100).clip(-0.999).log1p().to_list() for errors in by_trial]
+            return [
+                np.log1p(np.maximum(np.concatenate(errors) / 100, -0.999)).tolist() for errors in by_trial
+            ]
 
         estimates = calibration.fit(parameters, residuals, steps)
         values = {estimate.key: estimate.value for estimate in estimates}
@@ -213,6 +217,8 @@ def calibrate(
         )
     files = [Path(name).name for table in chosen.replays for name in table.measurements]
     numbers = dict.fromkeys(("start", "value", "low", "high", "standard_error"), pl.Float64)
+    if errors["after"].is_nan().any():
+        raise ReplayError(f"some held-out kernels cannot be replayed with the fitted values, {values}")
     return Calibration(
         pl.DataFrame(estimates, list(Estimate._fields), schema_overrides=numbers, orient="row"),
         errors.select("replays", "label", "part", "measured", "before", "after"),

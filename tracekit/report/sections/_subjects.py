@@ -14,9 +14,9 @@ from tracekit.errors import InputError
 from tracekit.names import short_name
 from tracekit.report.sections import Point, SectionOptions, Several, StudyRun, option
 from tracekit.results import Results
-from tracekit.selection import Selection
 from tracekit.study.runner import Run
 from tracekit.study.tables import runs_frame
+from tracekit.trace.selection import selector
 
 SAMPLE_ABOVE = 2_000_000  # warp instructions; for the further replays that a section makes
 MACHINE = ("gpu", "scheduler", "mshr")
@@ -58,7 +58,7 @@ def source_name(source: str) -> str:
 
 def labelled_kernels(runs: Sequence[Run]) -> pl.DataFrame:
     """The runs' kernels, each with a `label` that says just enough to tell it from the others."""
-    frame = runs_frame(runs)
+    frame = runs_frame(runs).with_columns(pl.col("source").fill_null(""))
     names = {name: short_name(name) for name in frame["name"].unique()}
     frame = frame.with_columns(label=pl.col("name").replace(names), details=pl.lit([], pl.List(pl.String)))
     parameters = [name for name in frame.columns if name.startswith("parameter.")]
@@ -111,8 +111,8 @@ class Subject:
 def chosen_kernels(study: StudyRun, options: OfKernels) -> tuple[pl.DataFrame, list[Subject]]:
     """All the chosen kernels, longest first, and the few to show in detail."""
     runs = finished_runs(study, options)
-    frame, selection = labelled_kernels(runs), Selection(options.kernel)
-    names = [name for name in frame["name"].unique() if selection.has_name(name)]
+    frame, wanted = labelled_kernels(runs), selector(options.kernel, None)
+    names = [name for name in frame["name"].unique() if wanted(name, 1)]
     if not names:
         raise InputError(f"no kernel fits {options.kernel!r}")
     frame = frame.filter(pl.col("name").is_in(names)).sort("time_s", descending=True, maintain_order=True)

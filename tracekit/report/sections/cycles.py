@@ -16,14 +16,14 @@ _WAITS = [cause for cause in CAUSES if cause != "issued"]
 
 
 def _program(subject: Subject) -> pl.DataFrame:
-    spent = pl.sum_horizontal(CAUSES)
+    spent = pl.sum_horizontal(*CAUSES)
     return subject.own(subject.results.instructions).select(
         pl.lit(subject.label).alias("kernel"), pl.exclude("launch"), share=spent / spent.sum().clip(1)
     )
 
 
 def _costliest(label: str, program: pl.DataFrame) -> alt.Chart:
-    total = max(1, program.select(pl.sum_horizontal(CAUSES).sum()).item())
+    total = max(1, program.select(pl.sum_horizontal(*CAUSES).sum()).item())
     rows = [
         {
             "instruction": f"{row['pc']:#06x}  {row['text']}",

@@ -12,6 +12,7 @@ from tracekit.report.theme import GREY, INK
 from tracekit.study.runner import Run
 
 CARDS_AT_MOST, NAMED_AT_MOST = 6, 8
+LEAST_SHARE = 0.001  # of the instructions; a stray operation would only stretch the axes
 _PRECISIONS = ("fp32", "fp64", "fp16")
 
 
@@ -92,7 +93,7 @@ def build(study: StudyRun, options: Options) -> Finding:
         card, bandwidth, peaks = limits[row["point"]]
         precision, operations = max(counts, key=counts.__getitem__), sum(counts.values())
         traffic = row["dram_read_bytes"] + row["dram_write_bytes"]
-        if operations and traffic and precision in dict(peaks):
+        if operations > LEAST_SHARE * row["thread_instructions"] and traffic and precision in dict(peaks):
             intensity, rate = operations / traffic, operations / row["time_s"] / 1e9
             rows.append(
                 {

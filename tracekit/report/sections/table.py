@@ -25,7 +25,7 @@ def build(study: StudyRun, options: Options) -> Finding:
         for name in options.metrics
     }
     rows = [
-        [row["source"], short_name(row["name"]), runs[row["point"]].point.configuration]
+        [row["source"] or "", short_name(row["name"]), runs[row["point"]].point.configuration]
         + [quantity(row[name], unit) for name, unit in units.items()]
         for row in kernels.iter_rows(named=True)
     ]

@@ -1,0 +1,148 @@
+import json
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tracekit import InputError, replay, sweep
+from tracekit.study.points import Point
+from tracekit.study.runner import Runner
+from tracekit.study.tables import csv_text
+
+TRACES = Path(__file__).parents[2] / "traces" / "h100"
+SMALL = "loads:warps=4,loads=4"
+PLUG_IN = """from tracekit.models import Scheduler
+class Mine(Scheduler):
+    def pick(self, sm, ready):
+        return ready[0]
+"""
+DEADLY = "import os\ndef kernel(gpu):\n    os._exit(9)\n"
+
+
+def counts(points, folder="."):
+    with Runner(folder, jobs=1) as runner:
+        runs = runner.run(points)
+    assert not any(run.error for run in runs)
+    return runner.replayed, runner.reused
+
+
+def test_a_sweep_equals_its_replays_and_goes_on_past_a_failure():
+    frame = sweep(
+        "loads:loads=4", "gtx470", parameters={"warps": [4, 999]}, settings={"mshr.entries": [2, 64]}, jobs=1
+    )
+    alone = [replay(SMALL, "gtx470", settings={"mshr.entries": n}).kernels["cycles"].item() for n in (2, 64)]
+    assert frame["cycles"].to_list() == [*alone, None, None] and alone[0] > alone[1]
+    assert frame["parameter.warps"].to_list() == [4, 4, 999, 999]
+    assert frame["mshr.entries"].to_list() == [2, 64, 2, 64]
+    assert frame["error"].is_null().to_list() == [True, True, False, False]
+
+
+def test_a_mistake_in_every_point_is_bad_input():
+    with pytest.raises(InputError, match=r"did you mean 'l2\.bytes'"):
+        sweep(SMALL, "k20", settings={"l2.byte": [1, 2]}, jobs=1)
+
+
+def test_the_cache_goes_by_content(saved, tmp_path, result_cache):
+    shutil.copytree(TRACES / "vecadd_small", tmp_path / "trace")
+    saved("inherits = 'h100'", "parent.toml"), saved("inherits = 'parent.toml'", "card.toml")
+    saved(PLUG_IN, "mine.py")
+    point = Point("trace", "card.toml", "mine.py:Mine")
+    assert counts([point], tmp_path) == (1, 0)
+    (tmp_path / "trace").rename(tmp_path / "moved")
+    point = Point("moved", "card.toml", "mine.py:Mine")
+    assert counts([point], tmp_path) == (0, 1)
+    edits = {
+        "parent.toml": "inherits = 'h100'\nsm.count = 2",
+        "mine.py": PLUG_IN.replace("[0]", "[-1]"),
+        "moved/kernelslist.g": "kernel-1.traceg.xz\n",
+    }
+    for name, text in edits.items():
+        saved(text, name)
+        assert counts([point], tmp_path) == (1, 0), name
+
+
+def test_an_interrupted_run_resumes_and_damage_is_replayed(result_cache):
+    points = [Point(f"loads:warps={warps}", "k20") for warps in range(1, 5)]
+
+    def interrupt(label, done):
+        if done >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner(jobs=1, progress=interrupt).run(points)
+    assert counts(points) == (2, 2)
+    entry = next(result_cache.rglob("*.arrow"))
+    entry.write_bytes(entry.read_bytes()[:-40])
+    assert counts(points) == (1, 3)
+
+
+def test_processes_agree_with_one_share_a_cache_and_survive_a_crash(saved, tmp_path):
+    options = {"gpus": "gtx470", "settings": {"mshr.entries": "1:4"}}
+    expected = sweep(SMALL, **options, jobs=1, cache=tmp_path / "alone")
+    beside = []
+    rival = threading.Thread(target=lambda: beside.append(sweep(SMALL, **options, jobs=2)))
+    rival.start()
+    assert sweep(SMALL, **options, jobs=1).equals(expected)
+    rival.join()
+    assert beside[0].equals(expected)
+    frame = sweep([f"{saved(DEADLY, 'deadly.py')}:kernel", "loads:warps=2"], "k20", jobs=2)
+    assert "process died" in frame["error"][0] and frame["cycles"][1] > 0
+
+
+def test_a_cluster_gives_the_same_results_though_a_worker_dies(saved, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "sources": TRACES / "vecadd_small",
+        "gpus": "h100",
+        "schedulers": f"{saved(PLUG_IN, 'mine.py')}:Mine",
+        "settings": {"l2.latency_cycles": "200:430:10"},
+    }
+    expected = sweep(**options, jobs=1, cache=tmp_path / "alone")
+    killed = []
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+
+        def kill_one(label, done):
+            busy = [worker for worker in list(cluster.scheduler.workers.values()) if worker.processing]
+            if "replays" in label and busy and not killed:
+                (tmp_path / "mine.py").unlink()  # the workers have only what was sent to them
+                killed.append(cluster.workers[busy[0].name].process.process)
+                killed[0].kill()
+                time.sleep(0.2)
+
+        frame = sweep(**options, cluster=cluster.scheduler_address, progress=kill_one)
+        assert killed and not killed[0].is_alive()
+    assert frame.equals(expected) and frame["cycles"].n_unique() > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("a.csv", pl.read_csv), ("a.parquet", pl.read_parquet), ("a.arrow", pl.read_ipc)]
+)
+def test_the_command_writes_each_format(cli, tmp_path, name, read):
+    arguments = ("sweep", SMALL, "--gpu", "gtx470,k20", "--set", "mshr.entries=1,8:16:8", "-j1")
+    assert "mshr.entries" in cli(*arguments, "-o", tmp_path / name).stdout
+    printed = json.loads(cli(*arguments, "--json").stdout)["kernels"]
+    assert len(printed) == 6 and read(tmp_path / name)["cycles"].to_list() == [
+        row["cycles"] for row in printed
+    ]
+
+
+def test_the_commands_exit_status(cli):
+    arguments = ("sweep", "loads", "--gpu", "k20", "--parameter", "warps=1,999", "-j1")
+    assert cli(*arguments).exit_code == 3
+    assert cli(*arguments, "--allow-failures").exit_code == 0
+    assert cli(*arguments, "-o", "sweep.xlsx").exit_code == 2
+
+
+def test_csv_holds_no_formula():
+    assert csv_text(pl.DataFrame({"a": ["=1+1", "-1.5%", "@x", "k"]})).split() == [
+        "a",
+        "'=1+1",
+        "-1.5%",
+        "'@x",
+        "k",
+    ]
