@@ -23,7 +23,7 @@ def kernel_headline(kernel: dict[str, Any]) -> str:
     how = "A replay" if kernel["simulated_share"] == 1 else "A sampled replay"
     return (
         f"{text} {how} reaches {share(kernel['achieved_fraction_of_peak'])}, so the same instructions "
-        f"could run at most {share(max(0, kernel['headroom']))} faster."
+        f"could run at most {1 + max(0, kernel['headroom']):.2f}× as fast."
     )
 
 

@@ -23,15 +23,15 @@ from tracekit.trace.program import Instruction
 
 LIMITS = {
     "issue": "the schedulers' issue slots",
-    "registers": "reading operands, with their bank conflicts",
+    "registers": "the register file's read ports",
     **{unit: f"the {unit} unit" for unit in UNITS},
     "core": "the main arithmetic lanes",
     "sfu": "the special-function unit",
-    "load_store": "the load/store unit, with bank conflicts and uncoalesced accesses",
-    "to_l2": "requests and stored data on the way to L2",
-    "from_l2": "loaded data on the way from L2",
-    "l2": "the L2 slices, with atomics",
-    "dram": "DRAM, if each sector moves only once",
+    "load_store": "the load/store unit's passes over shared banks and cache lines",
+    "to_l2": "the path to L2, for requests and stored data",
+    "from_l2": "the path from L2, for loaded data",
+    "l2": "the throughput of the L2 slices",
+    "dram": "DRAM bandwidth, for the data that must move at least once",
 }
 _FLOATING = ("fp32", "fp64", "fp16", "tensor")
 _SECTORS_A_LINE = 4
@@ -142,5 +142,5 @@ def demand(kernel: Kernel, gpu: Gpu, is_cold: bool) -> Demand:
         useful = {"issue": instructions / slots}
     peak = max(useful, key=useful.__getitem__)
     return Demand(
-        {limit: value for limit, value in cycles.items() if value > 0}, peak, useful[peak], instructions
+        {limit: value for limit, value in cycles.items() if value >= 1}, peak, useful[peak], instructions
     )

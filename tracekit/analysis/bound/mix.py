@@ -66,7 +66,8 @@ def mix_rates(mixes: Iterable[Mix], gpu: Gpu) -> dict[Mix, float]:
     runs = [(mix, length) for mix in distinct for length in (1, 3)]
     kernels = [_kernel(mix, length, number, gpu) for number, (mix, length) in enumerate(runs, 1)]
     one_sm = {"sm.count": 1, "sm.threads_per_block": gpu.sm.warps * WARP_SIZE, "l2.bytes": 0}
-    results = replay(kernels, gpu, settings=one_sm).kernels
+    # Under a greedy scheduler warps finish one by one, and the last ones cannot fill the SM.
+    results = replay(kernels, gpu, scheduler="lrr", settings=one_sm).kernels
     work, cycles = (
         np.diff(results[name].to_numpy())[::2] for name in ("thread_instructions", "active_cycles")
     )

@@ -54,7 +54,7 @@ def _chart(kernels: pl.DataFrame) -> alt.LayerChart:
         .legend(orient="top"),
         tooltip=["label:N", "limiter:N", "variable:N", alt.Tooltip("value:Q", format=".1%")],
     )
-    marks = base.mark_bar(), base.mark_bar(size=8), base.mark_tick(thickness=3, opacity=1)
+    marks = base.mark_bar(size=ROW_HEIGHT - 2), base.mark_bar(size=8), base.mark_tick(thickness=3, opacity=1)
     layers = (
         mark.transform_filter(alt.datum.variable == name) for mark, name in zip(marks, _SERIES, strict=True)
     )

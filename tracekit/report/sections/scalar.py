@@ -46,7 +46,7 @@ def _chart(kernels: pl.DataFrame) -> alt.Chart:
 
 
 def _summary(means: dict[str, Any], units: list[pl.DataFrame], published: dict[Any, float]) -> Table:
-    figures = []
+    figures: list[tuple[str, float | None, float | None]] = []
     for kind in "static", "dynamic":
         own, hardware = means[f"{kind}_scalar"] or 0, means[f"{kind}_uniform"] or 0
         figures += [(f"{kind} share, scalar", own, None), (f"{kind} share, uniform datapath", hardware, None)]
@@ -88,12 +88,13 @@ def build(study: StudyRun, options: Options) -> Finding:
     means = kernels.select(pl.col("^(static|dynamic)_.*$").mean()).row(0, named=True)
     headline = f"As means over {len(kernels)} kernels, {words.headline(means)}"
     for unit in units:
-        busy, gain, most = unit.select(
-            pl.mean("utilisation"), pl.col("speed_up").log().mean().exp(), most=pl.max("speed_up")
+        speed_up = pl.col("speed_up").fill_null(1)
+        busy, gain, least, most = unit.select(
+            pl.mean("utilisation"), speed_up.log().mean().exp(), least=speed_up.min(), most=speed_up.max()
         ).row(0)
         headline += (
             f" On {unit['gpu'][0]}, a simulated scalar unit is busy {share(busy)} of the time and gives "
-            f"a mean speed-up of {gain:.3f}×, at best {most:.3f}×."
+            f"a mean speed-up of {gain:.3f}× ({least:.3f} to {most:.3f})."
         )
     items: list[Item] = [
         _summary(means, units, options.published),

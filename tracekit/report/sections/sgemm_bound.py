@@ -4,10 +4,12 @@ import altair as alt
 import polars as pl
 
 from tracekit.analysis.bound import SgemmBound, sgemm_bound
+from tracekit.analysis.bound.mix import LOADS
 from tracekit.analysis.bound.sgemm import BASES
 from tracekit.report.bound import design_table, sgemm_caveat, sgemm_headline
 from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
 from tracekit.report.tables import share, text_table
+from tracekit.report.theme import INK
 from tracekit.study.schema import Name, Percent
 
 
@@ -20,19 +22,17 @@ def _chart(designs: pl.DataFrame) -> alt.FacetChart:
     best = designs.group_by("gpu", "rates", "load", "blocking", maintain_order=True).agg(
         pl.max("fraction_of_peak")
     )
-    return (
-        alt.Chart(best, width=280, height=220)
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("blocking:O", title="register blocking").axis(labelAngle=0),
-            y=alt.Y("fraction_of_peak:Q", title="bound").axis(format="%").scale(domain=[0, 1]),
-            color=alt.Color("load:N", title="shared load"),
-            strokeDash=alt.StrokeDash("rates:N", title="mix rates"),
-            tooltip=["load:N", "rates:N", "blocking:O", alt.Tooltip("fraction_of_peak:Q", format=".1%")],
-        )
-        .facet(alt.Facet("gpu:N", title=None, sort=None), columns=2, title="SGEMM bound by blocking")
-        .resolve_scale(x="independent")
+    base = alt.Chart(width=280, height=220).encode(
+        x=alt.X("blocking:O", title="register blocking").axis(labelAngle=0),
+        y=alt.Y("fraction_of_peak:Q", title="bound").axis(format="%").scale(domain=[0, 1]),
+        color=alt.Color("load:N", title="shared load", sort=list(LOADS.values())),
     )
+    dashes = alt.StrokeDash("rates:N", title="mix rates").legend(symbolType="stroke", symbolStrokeColor=INK)
+    tooltip = ["load:N", "rates:N", "blocking:O", alt.Tooltip("fraction_of_peak:Q", format=".1%")]
+    layers = base.mark_line().encode(strokeDash=dashes), base.mark_circle(opacity=1).encode(tooltip=tooltip)
+    by_card = alt.Facet("gpu:N", title=None, sort=best["gpu"].unique(maintain_order=True).to_list())
+    chart = alt.layer(*layers, data=best).facet(by_card, columns=2, title="SGEMM bound by blocking")
+    return chart.resolve_scale(x="independent")
 
 
 def _cell(found: SgemmBound, basis: str) -> str:
