@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Collection
 from typing import Any
 
 import click
@@ -50,3 +51,14 @@ def selection_options(command: Any) -> Any:
         help="Only kernels whose name has this text, wildcard or regular expression.",
     )
     return kernel(launches(command))
+
+
+def refuse_options(names: Collection[str], reason: str) -> None:
+    """Fail if the user gave any of these."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
+        ):
+            raise click.UsageError(f"{option.opts[-1]} {reason}")

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from tracekit.cli._output import console
 from tracekit.names import short_name
+from tracekit.report.tables import quantity
 from tracekit.results import CAUSES, Results
 
 _KERNELS_IN_FULL, _KERNELS_LISTED, _INSTRUCTIONS_SHOWN = 3, 20, 5
@@ -41,11 +42,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.4g} {unit}"
 
 
-def joules(energy: float) -> str:
-    scale, unit = (1, "J") if energy >= 1 else (1e3, "mJ") if energy >= 1e-3 else (1e6, "µJ")
-    return f"{energy * scale:.4g} {unit}"
-
-
 def _table(*headings: str, text_columns: tuple[int, ...] = (0,)) -> Table:
     table = Table(box=None, padding=(0, 0, 0, 2), show_header=any(headings))
     for index, heading in enumerate(headings):
@@ -61,7 +57,7 @@ def _headline(kernel: dict[str, Any]) -> Table:
     k = kernel
     rows = {
         "time": f"{duration(k['time_s'])} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
-        "energy": k["power_w"] and f"{joules(k['energy_j'])} at {k['power_w']:,.0f} W",
+        "energy": k["power_w"] and f"{quantity(k['energy_j'], 'J')} at {k['power_w']:,.0f} W",
         "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
         "sampled": k["simulated_share"] < 1
         and f"{k['simulated_share']:.2%} of the instructions were simulated",

@@ -33,7 +33,7 @@ def command(
       tracekit measure --energy -o energy.arrow -- ./simulate
     """
     if energy:
-        from tracekit.cli._energy import measure_program
+        from tracekit.cli._energy_program import measure_program
 
         return measure_program(program, output, repeats)
     from tracekit.files import atomic_output

@@ -14,9 +14,9 @@ from tracekit.measurements.sheet import Row, Sheet, column_key, read_lines, spli
 from tracekit.measurements.units import unit
 
 SAMPLES = {"card": pl.String, "device": pl.String, "time_s": pl.Float64, "power_w": pl.Float64}
-# In order of preference.
-_POWER = ("power.draw", "power.draw.instant", "power.draw.average", "pwr")
-_CARD = ("index", "gpu", "pci.bus_id", "gpu_bus_id", "uuid", "gpu_uuid", "serial", "name", "gpu_name")
+# In order of preference: on recent cards, power.draw is the mean of the last second.
+_POWER = ("power.draw.instant", "power.draw", "power.draw.average", "pwr")
+_IDENTITIES = ("index", "gpu", "pci.bus_id", "gpu_bus_id", "uuid", "gpu_uuid", "serial")
 _HEADER_LINES = 1000
 _STAMP = re.compile(
     r"(?:(?P<date>.*?)[ T,]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d+)?) ?(?P<half>[AP]M)?"
@@ -103,6 +103,12 @@ def _seconds(sheet: Sheet, stamps: list[tuple[int, str]]) -> list[float]:
     return [seconds(found) for found in parts]
 
 
+def _comes_in_bursts(frame: pl.DataFrame) -> bool:
+    """Cards are polled one straight after another, and each has a power of its own."""
+    gap, step = (pl.col(name).diff().over("card") for name in ("time_s", "power_w"))
+    return len(frame) > 10 and frame.select(((gap < gap.mean() / 4) & (step != 0)).mean() > 0.4).item()
+
+
 def samples(sheet: Sheet, interval_s: float | None = None) -> pl.DataFrame:
     places = {_stem(header): place for place, header in enumerate(sheet.headers)}
     rows = _rows(sheet)
@@ -131,7 +137,11 @@ def samples(sheet: Sheet, interval_s: float | None = None) -> pl.DataFrame:
         watts[index] *= scale
 
     frame = pl.DataFrame(
-        {"card": column(*_CARD), "device": map(device_name, column("name", "gpu_name")), "power_w": watts},
+        {
+            "card": column(*_IDENTITIES, "name", "gpu_name"),
+            "device": map(device_name, column("name", "gpu_name")),
+            "power_w": watts,
+        },
         schema_overrides={"device": pl.String},
     ).with_columns(line=pl.Series(lines))
     if interval_s is not None:
@@ -145,6 +155,10 @@ def samples(sheet: Sheet, interval_s: float | None = None) -> pl.DataFrame:
         raise sheet.error(sheet.line, f"no timestamp column; pass --interval SECONDS, or log with: {_HOW}")
     for line in frame.filter(pl.col("time_s").diff().over("card") < 0)["line"].head(1):
         raise sheet.error(line, "time runs backwards here; was the clock set, or were two logs joined?")
+    if interval_s is None and places.keys().isdisjoint(_IDENTITIES) and _comes_in_bursts(frame):
+        raise InputError(
+            f"{sheet.source}: seems to hold several cards, but no index tells them apart; log with: {_HOW}"
+        )
     return (
         frame.with_columns(pl.col("time_s") - pl.col("time_s").min())
         .select(*SAMPLES)
@@ -163,3 +177,9 @@ def read_power_log(path: PathLike, *, interval_s: float | None = None) -> pl.Dat
     if (sheet := find(source, read_lines(source))) is None:
         raise InputError(f"{source}: found no header with power.draw; log with: {_HOW}")
     return samples(sheet, interval_s)
+
+
+def is_power_log(path: PathLike) -> bool:
+    """Also true of a log without a header, so that its reader can say what is missing."""
+    lines = read_lines(os.fspath(path))
+    return find(os.fspath(path), lines) is not None or bool(re.match(r"\d{4}/\d\d/\d\d \d\d:", lines[0]))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+_ENERGY_UNITS = (("MJ", 1e6), ("kJ", 1e3), ("J", 1.0), ("mJ", 1e-3), ("µJ", 1e-6))
 
 
 class Table(NamedTuple):
@@ -29,7 +30,10 @@ def quantity(value: float | None, unit: str = "", sign: str = "") -> str:
         name, length = time_unit(value)
         return f"{value / length:{sign}.4g} {name}"
     if unit == "J":
-        return f"{value:{sign}.4g} J"
+        name, size = next((unit for unit in _ENERGY_UNITS if abs(value) >= unit[1]), ("J", 1.0))
+        return f"{value / size:{sign}.4g} {name}"
+    if unit == "W":
+        return f"{value:{sign},.1f} W"
     return f"{value:{sign}.3f}" if unit == "fraction" else f"{value:{sign},.0f}"
 
 

@@ -1,6 +1,6 @@
 """Measure the n-body versions on this machine's GPU, in about three minutes. Run `make` first.
 
-    python measure.py FOLDER      writes nbody-all.csv and nbody-subset.csv
+    python measure.py FOLDER      writes nbody-all.csv and nbody-subset.csv, and the readings in their order
 
 The subset's single-precision runs on the largest inputs repeat a quarter of the 128, which gives the noise.
 """

@@ -10,7 +10,7 @@ import polars as pl
 
 from tracekit.analysis.factorial.fit import SWITCH_LEVELS, Change, estimable_terms, estimate
 from tracekit.analysis.factorial.table import columns_named, read_runs
-from tracekit.errors import InputError
+from tracekit.errors import InputError, warn
 from tracekit.files import PathLike
 
 METRICS = ("time_s", "energy_j", "power_w")
@@ -178,6 +178,9 @@ def factorial(
     frame, labels, simulated = read_runs(table, where)
     by = columns_named(by, frame)
     metrics = columns_named(metrics, frame) or [name for name in METRICS if name in frame.columns]
+    if metrics and (lacking := len(frame) - len(frame.drop_nulls(metrics))):
+        warn(f"{lacking} of {len(frame)} runs lack one of {', '.join(metrics)}, and were left out")
+        frame = frame.drop_nulls(metrics)
     if not metrics or frame.is_empty():
         raise InputError("found no runs with a time or an energy; name another column with --metric")
     candidates = [name for name in columns_named(factors, frame) or labels if name not in (*by, *metrics)]

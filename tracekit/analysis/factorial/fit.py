@@ -30,7 +30,7 @@ class Change(NamedTuple):
         return self.factor if is_switch else f"{self.factor} {self.baseline}→{self.level}"
 
 
-SWITCH_LEVELS = (("0", "1"), ("false", "true"), ("off", "on"), ("no", "yes"))
+SWITCH_LEVELS = (("0", "1"), ("0.0", "1.0"), ("false", "true"), ("off", "on"), ("no", "yes"))
 
 
 @dataclass

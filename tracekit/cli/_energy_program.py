@@ -1,19 +1,12 @@
-"""What `energy` and `measure --energy` print."""
+"""What `measure --energy` does."""
 
 import click
 import polars as pl
-from click.core import ParameterSource
 
+from tracekit.cli._options import refuse_options
 from tracekit.files import atomic_output
 from tracekit.measurements import write_measurements
 from tracekit.measurements.power_nvml import measure_energy
-
-
-def refuse_options(names: tuple[str, ...], reason: str) -> None:
-    context = click.get_current_context()
-    for option in context.command.params:
-        if option.name in names and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"{option.opts[-1]} {reason}")
 
 
 def measure_program(program: tuple[str, ...], output: str, repeats: int) -> None:

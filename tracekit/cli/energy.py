@@ -1,0 +1,158 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracekit.cli._options import caches_option, model_options, refuse_options, selection_options, set_option
+from tracekit.cli._output import console, json_option, print_json, progress_bar
+from tracekit.cli.diff import print_table
+
+if TYPE_CHECKING:
+    from tracekit.results import Results
+
+_OPTIONS = {
+    "a trace": ("gpu", "scheduler", "mshr", "settings", "kernel", "launches", "caches", "sample"),
+    "a power log": ("threshold_w", "lag_s", "interval_s"),
+    "a table": ("factors", "metrics", "by", "where", "negligible"),
+    "results": (),
+}
+
+
+def _show_results(results: Results, as_json: bool) -> None:
+    import polars as pl
+
+    from tracekit.cli._summary import summary_document
+    from tracekit.names import short_name
+    from tracekit.report import energy_tables
+    from tracekit.report.tables import quantity
+
+    kernels = results.kernels
+    seconds, joules = (float(kernels[name].sum()) for name in ("time_s", "energy_j"))
+    if as_json:
+        return print_json({"time_s": seconds, "energy_j": joules} | summary_document(results))
+    if len(kernels) > 1:
+        labels = [f"{launch} {short_name(name)}" for launch, name in kernels["launch", "name"].rows()]
+        print_table(energy_tables.kernels_table(kernels.with_columns(label=pl.Series(labels))))
+    print_table(energy_tables.breakdown_table(results.energy, seconds))
+    console().print(
+        f"Simulated on {kernels['gpu'][0]}, {kernels['caches'][0]} caches: {quantity(joules, 'J')} in "
+        f"{quantity(seconds, 's')}, at {quantity(joules / (seconds or 1), 'W')}."
+    )
+
+
+def _predict(source: str, as_json: bool, **options: Any) -> None:
+    from tracekit.gpus import load_gpu
+    from tracekit.simulate import replay
+
+    with progress_bar() as progress:
+        results = replay(source, progress=progress, **options)
+    _show_results(results, as_json)
+    if not as_json:
+        standing = load_gpu(options["gpu"]).provenance["energy.fp32_pj"].standing
+        console().print(
+            f"This card's costs are {standing}. Clock, voltage and ECC effects are simulated only."
+        )
+
+
+def _show_log(path: str, as_json: bool, interval_s: float | None, **options: Any) -> None:
+    from tracekit.measurements.power import power_profiles
+    from tracekit.measurements.power_log import read_power_log
+    from tracekit.report import energy_tables
+
+    profiles = power_profiles(read_power_log(path, interval_s=interval_s), **options)
+    if as_json:
+        return print_json(
+            {"cards": [card.summary() | {"active": card.active.to_dicts()} for card in profiles]}
+        )
+    for card in profiles:
+        print_table(energy_tables.power_table(card))
+        note = "" if len(card.active) else " No active time was found; --threshold sets where it starts."
+        console().print(
+            f"{len(card.samples):,} samples; idle at {card.idle_power_w:,.1f} W, "
+            f"peak {card.summary()['peak_power_w']:,.1f} W.{note}"
+        )
+
+
+def _show_effects(path: str, as_json: bool, **options: Any) -> None:
+    from tracekit.analysis.factorial import factorial
+    from tracekit.report import energy_tables
+
+    found = factorial(path, **options)
+    if as_json:
+        frames = {name: getattr(found, name).to_dicts() for name in ("effects", "interactions", "spreads")}
+        return print_json({"simulated": found.simulated} | frames)
+    for group in found.spreads["group"].unique(maintain_order=True):
+        print_table(energy_tables.effects_table(found, group))
+        if interactions := energy_tables.interactions_table(found, group):
+            print_table(interactions)
+    print_table(energy_tables.spreads_table(found))
+    console().print(energy_tables.factorial_headline(found))
+
+
+def _kind(source: str) -> str:
+    from pathlib import Path
+
+    from tracekit.files import arrow_kind
+    from tracekit.measurements.power_log import is_power_log
+
+    path = Path(source)
+    is_trace = path.is_dir() or path.name.startswith("kernelslist") or ".trace" in path.name
+    if is_trace or (":" in source and not path.exists()) or (stored := arrow_kind(path)) == "trace":
+        raise click.UsageError("predicting a trace's energy needs --gpu")
+    if stored == "results":
+        return "results"
+    return (
+        "a power log"
+        if path.suffix.lower() not in (".arrow", ".parquet") and not stored and is_power_log(path)
+        else "a table"
+    )
+
+
+@click.command("energy")
+@click.argument("source")
+@click.option("--gpu", metavar="GPU", help="Predict on this card, or GPU file.")
+@model_options
+@set_option
+@selection_options
+@caches_option
+@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@click.option(
+    "--threshold", "threshold_w", type=float, metavar="WATTS", help="Log: the card is active above this."
+)
+@click.option(
+    "--lag", "lag_s", default=0.0, metavar="SECONDS", help="Log: undo a sensor's lag; 0.84 on a K20."
+)
+@click.option(
+    "--interval", "interval_s", type=float, metavar="SECONDS", help="Log: use this, not timestamps."
+)
+@click.option("--factor", "factors", multiple=True, metavar="COLUMN", help="Table: default all that vary.")
+@click.option(
+    "--metric", "metrics", multiple=True, metavar="COLUMN", help="Table: default time, energy, power."
+)
+@click.option("--by", multiple=True, metavar="COLUMN", help="Table: analyse each of its values apart.")
+@click.option("--where", multiple=True, metavar="CONDITION", help="Table: only these rows, such as n>=1000.")
+@click.option(
+    "--negligible", default=1.0, show_default=True, metavar="PERCENT", help="Table: least clear effect."
+)
+@json_option
+def command(source: str, as_json: bool, **options: Any) -> None:
+    """Predict energy, read it from a power log, or find what each switch does to it.
+
+    SOURCE is anything that `replay` takes (with --gpu), a results file, an nvidia-smi log, or a sweep or
+    table of measurements.
+
+    \b
+    Examples:
+      tracekit energy symv:n=2048 --gpu k20 --set sm.clock_mhz=614 --set energy.ecc=true
+      tracekit energy power.csv --lag 0.84
+      tracekit energy reports/energy/nbody-all.csv --by code
+    """
+    kind = "a trace" if options["gpu"] else _kind(source)
+    refuse_options(options.keys() - _OPTIONS[kind], f"does not apply to {kind}")
+    if kind == "results":
+        from tracekit.results import read_results
+
+        return _show_results(read_results(source), as_json)
+    show: Any = {"a trace": _predict, "a power log": _show_log, "a table": _show_effects}[kind]
+    show(source, as_json, **{name: options[name] for name in _OPTIONS[kind]})

@@ -1,0 +1,166 @@
+"""Energy, power logs and factorial analyses in words and tables, for a page or a terminal."""
+
+from typing import Any
+
+import polars as pl
+
+from tracekit.analysis.energy import EnergyCheck
+from tracekit.analysis.factorial import Factorial
+from tracekit.measurements.power import PowerProfile
+from tracekit.metrics import METRICS
+from tracekit.report.tables import Table, percent, quantity, text_table
+from tracekit.results import ENERGY_PARTS
+
+INTERACTIONS_SHOWN = 8
+METRIC_WORDS = {"time_s": "time", "energy_j": "energy", "power_w": "power"}
+
+
+def _word(metric: str) -> str:
+    return METRIC_WORDS.get(metric, metric)
+
+
+def _amount(value: float, metric: str) -> str:
+    return quantity(value, METRICS[metric].unit) if metric in METRICS else f"{value:.4g}"
+
+
+def _titled(title: str, group: str) -> str:
+    return f"{title}: {group}" if group else title
+
+
+def _change(row: dict[str, Any]) -> str:
+    margin = (row["high"] - row["low"]) * 50 if row["low"] is not None else 0
+    return percent((row["ratio"] - 1) * 100, "+") + (f" ±{margin:.1f}" if margin >= 0.05 else "")
+
+
+def _extremes(row: dict[str, Any]) -> str:
+    return " to ".join(percent((row[end] - 1) * 100, "+") for end in ("least", "most") if row[end])
+
+
+def _by_term(estimates: pl.DataFrame) -> list[list[dict[str, Any]]]:
+    return [part.to_dicts() for part in estimates.partition_by("term")]
+
+
+def effects_table(found: Factorial, group: str) -> Table:
+    terms = _by_term(found.effects.filter(group=group))
+    metrics = [_word(row["metric"]) for row in terms[0]]
+    extremes = f"{metrics[0]}, best to worst case"
+    rows = [[term[0]["term"], *map(_change, term), _extremes(term[0]), term[0]["verdict"]] for term in terms]
+    headers = ["change", *metrics, extremes, "verdict"]
+    return text_table(_titled("Effects", group), headers, rows, [*metrics, extremes])
+
+
+def interactions_table(found: Factorial, group: str) -> Table | None:
+    """The largest of the clear ones, if there are any."""
+    clear = found.interactions.filter(pl.col("group") == group).filter(pl.col("clear").any().over("term"))
+    if clear.is_empty():
+        return None
+    terms = _by_term(
+        clear.sort(pl.col("ratio").log().abs().max().over("term"), descending=True, maintain_order=True)
+    )
+    metrics = [_word(row["metric"]) for row in terms[0]]
+    rows = [[term[0]["term"], *map(_change, term), term[0]["aliases"]] for term in terms[:INTERACTIONS_SHOWN]]
+    title = _titled(f"Interactions, the largest {len(rows)} of {len(terms)} clear ones", group)
+    table = text_table(title, ["pair", *metrics, "cannot be told from"], rows, metrics)
+    return table if any(row[-1] for row in rows) else table._replace(frame=table.frame[:, :-1])
+
+
+def spreads_table(found: Factorial) -> Table:
+    rows = [
+        [row["group"], _word(row["metric"]), f"{row['spread']:.2f}×"]
+        + [f"{_amount(row[end], row['metric'])}: {row[f'{end}_version']}" for end in ("best", "worst")]
+        + [f"{row['noise']:.2%} ({row['noise_from']})" if row["noise"] else row["noise_from"]]
+        for row in found.spreads.iter_rows(named=True)
+    ]
+    table = text_table(
+        "Spread", ["group", "metric", "spread", "lowest", "highest", "noise of a run"], rows, ["spread"]
+    )
+    return table if rows[0][0] else table._replace(frame=table.frame.drop("group"))
+
+
+def factorial_headline(found: Factorial) -> str:
+    spans = []
+    for part in found.spreads.partition_by("metric"):
+        ends = dict.fromkeys(f"{end:.2f}×" for end in part["spread"].sort()[[0, -1]])
+        spans.append(f"{_word(part['metric'][0])} by {' to '.join(ends)}")
+    standing = "Simulated" if found.simulated else "Measured"
+    count = found.spreads.unique("group")["versions"].sum()
+    return f"{standing}: from best to worst of {count:,} versions, the factors change {', '.join(spans)}."
+
+
+def breakdown_table(parts: pl.DataFrame, time_s: float) -> Table:
+    """From `part` and `energy_j`, summed over kernels that take `time_s` together."""
+    joules = dict(parts.group_by("part").agg(pl.sum("energy_j")).rows())
+    total = sum(joules.values()) or 1
+    rows = [
+        [
+            part,
+            quantity(joules[part], "J"),
+            quantity(joules[part] / (time_s or 1), "W"),
+            f"{joules[part] / total:.1%}",
+            meaning,
+        ]
+        for part, meaning in ENERGY_PARTS.items()
+    ]
+    numbers = ["energy", "power", "share"]
+    return text_table("Where the energy goes", ["part", *numbers, "what it covers"], rows, numbers)
+
+
+def kernels_table(kernels: pl.DataFrame) -> Table:
+    """From `label` and the three metrics."""
+    rows = [
+        [row["label"], *(_amount(row[name], name) for name in METRIC_WORDS)] for row in kernels.to_dicts()
+    ]
+    return text_table("Simulated energy", ["kernel", *METRIC_WORDS.values()], rows, METRIC_WORDS.values())
+
+
+def power_table(profile: PowerProfile) -> Table:
+    summary = profile.summary()
+    spans = [("whole log", summary["time_s"], summary["energy_j"])]
+    if len(profile.active):
+        spans.append(
+            (f"above {profile.threshold_w:,.1f} W", summary["active_time_s"], summary["active_energy_j"])
+        )
+    if len(profile.active) > 1:
+        spans += [
+            (f"  from {start:,.2f} s", end - start, joules) for start, end, joules in profile.active.rows()
+        ]
+    rows = [
+        [
+            label,
+            quantity(seconds, "s"),
+            quantity(joules, "J"),
+            quantity(joules / seconds if seconds else None, "W"),
+        ]
+        for label, seconds, joules in spans
+    ]
+    title = f"Measured on {profile.device or 'GPU'}" + (
+        f" ({profile.card})" if profile.card not in ("", profile.device) else ""
+    )
+    return text_table(title, ["span", *METRIC_WORDS.values()], rows, METRIC_WORDS.values())
+
+
+def check_headline(check: EnergyCheck) -> str:
+    energy, time, power, baseline = map(
+        percent, map(check.mean_error, ("energy", "time", "power", "baseline"))
+    )
+    return (
+        f"Predicted energy is off by {energy} on average over {len(check.kernels):,} measured kernels (time "
+        f"by {time}, power by {power}). Predicted time at the best constant power, "
+        f"{check.constant_power_w:,.0f} W, is off by {baseline}."
+    )
+
+
+def check_table(check: EnergyCheck) -> Table:
+    errors = {
+        "energy": "error",
+        "time": "error of time",
+        "power": "error of power",
+        "baseline": "constant power",
+    }
+    rows = [
+        [row["label"], quantity(row["measured_energy_j"], "J"), quantity(row["energy_j"], "J")]
+        + [percent(row[f"{name}_error"], "+") for name in errors]
+        for row in check.kernels.iter_rows(named=True)
+    ]
+    numbers = ["measured", "simulated", *errors.values()]
+    return text_table("Simulated against measured energy", ["kernel", *numbers], rows, numbers)
