@@ -68,6 +68,7 @@ class Card:
 
     def flush_l2(self) -> None:
         self.arrays["l2_tags"].fill(EMPTY)
+        self.run["accesses"] = 0  # replacement goes by this count, and must not remember earlier kernels
 
     def start(self, kernel: Kernel, warm_code: bool = False) -> None:
         """Make ready to run `kernel`. L1 starts empty, as on hardware; L2 keeps what it holds."""
