@@ -1,10 +1,17 @@
-"""The set-associative, sectored, least-recently-used store that L1 and L2 are both built on."""
+"""The set-associative, sectored store that L1 and L2 are both built on."""
 
 from tracekit.engine.state import Line, Run
 from tracekit.native import Array, inline
 
 EMPTY = -(1 << 62)
 NOT_FOUND = -1
+
+
+@inline
+def _scatter(number: int, limit: int) -> int:
+    """A hash below `limit`."""
+    mixed = number * 0x1E3779B97F4A7C15
+    return ((mixed ^ mixed >> 29) * 0x3F58476D1CE4E5B9 >> 32 & 0xFFFFFFFF) * limit >> 32
 
 
 @inline
@@ -25,7 +32,7 @@ def find(tags: Array[int], first: int, ways: int, line: int) -> int:
 
 
 @inline
-def victim(run: Run, tags: Array[int], lines: Array[Line], first: int, ways: int) -> int:
+def victim(run: Run, tags: Array[int], lines: Array[Line], first: int, ways: int, at_random: bool) -> int:
     chosen, longest = first, -1
     for index in range(first, first + ways):
         if tags[index] == EMPTY:
@@ -33,7 +40,7 @@ def victim(run: Run, tags: Array[int], lines: Array[Line], first: int, ways: int
         unused_for = (run.accesses - lines[index].used) & 0xFFFFFFFF
         if unused_for > longest:
             chosen, longest = index, unused_for
-    return chosen
+    return first + _scatter(run.accesses, ways) if at_random else chosen
 
 
 @inline

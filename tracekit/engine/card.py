@@ -62,6 +62,7 @@ class Card:
             "l2_lines": records(state.Line, l2_lines),
             "slices": np.zeros(max(gpu.l2.slices, gpu.l2.partitions), np.int64),
             "channels": np.zeros(gpu.dram.channels, np.int64),
+            "open_rows": np.zeros(gpu.dram.channels * gpu.dram.open_rows, np.int64),
             "timeline": records(state.Interval, TIMELINE_INTERVALS if timeline else 0),
         }
         self.run = self.arrays["run"][0]
@@ -91,7 +92,7 @@ class Card:
         run["cycle"] = run["start"] = run["end"] = run["progress"] = now
         if warm_code:
             run["config"]["fetch_miss"] = run["config"]["constant_miss"] = 0
-        for name in ("slices", "channels"):
+        for name in ("slices", "channels", "open_rows"):
             arrays[name].fill(0)
 
         sm_count = min(gpu.sm.count, launch.blocks)

@@ -35,8 +35,9 @@ def _check(gpu: Gpu) -> None:
 def configure(gpu: Gpu) -> Any:
     """A `Config` record, less what depends on the kernel and the models."""
     _check(gpu)
+    cycles_per_ns = gpu.sm.clock_mhz / 1e3
     ecc = (1 - gpu.energy.ecc_bandwidth_share) ** (gpu.energy.ecc - gpu.energy.reference_ecc)
-    channel_bytes_per_cycle = ecc * gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz / gpu.dram.channels
+    channel_bytes_per_cycle = ecc * gpu.dram.peak_gb_per_s / cycles_per_ns / gpu.dram.channels
     l2_latency = min(gpu.l2.latency_cycles, gpu.dram.latency_cycles)
     xor_bits = gpu.l1.index_xor_bits
     values = {
@@ -58,12 +59,16 @@ def configure(gpu: Gpu) -> Any:
         "instruction_ticks": _ticks(gpu.load_store.instruction_cycles),
         "line_ticks": _ticks(gpu.load_store.line_cycles),
         "bypass_line_ticks": _ticks(gpu.load_store.bypass_line_cycles),
+        "miss_ticks": _ticks(gpu.load_store.miss_cycles),
+        "replays_issue": gpu.load_store.replays_issue,
         "coalesce_lanes": gpu.load_store.coalesce_lanes,
         "coalesce_bytes": gpu.load_store.coalesce_bytes,
         "whole_segments": gpu.load_store.whole_segments,
         "banks": gpu.shared.banks,
         "row_bytes": gpu.shared.row_bytes,
         "l1_ways": gpu.l1.ways,
+        "l1_random": gpu.l1.replacement == "random",
+        "l2_random": gpu.l2.replacement == "random",
         "l1_latency": gpu.l1.latency_cycles,
         "l1_xor_count": len(xor_bits),
         "l1_xor_bits": xor_bits + (0,) * (8 - len(xor_bits)),
@@ -89,8 +94,12 @@ def configure(gpu: Gpu) -> Any:
         "dram_read_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.read_efficiency),
         "dram_write_ticks": _ticks(SECTOR_BYTES / channel_bytes_per_cycle / gpu.dram.write_efficiency),
         "dram_latency": gpu.dram.latency_cycles - l2_latency,
-        "refresh_interval": max(1, round(gpu.dram.refresh_interval_ns * gpu.sm.clock_mhz / 1e3)),
-        "refresh_cycles": round(gpu.dram.refresh_ns * gpu.sm.clock_mhz / 1e3),
+        "dram_row_lines": (gpu.dram.row_bytes >> LINE_BITS) * gpu.dram.channels,
+        "dram_open_rows": gpu.dram.open_rows,
+        "dram_activate_ticks": _ticks(gpu.dram.activate_ns * cycles_per_ns),
+        "dram_row_miss": round(gpu.dram.row_miss_ns * cycles_per_ns),
+        "refresh_interval": max(1, round(gpu.dram.refresh_interval_ns * cycles_per_ns)),
+        "refresh_cycles": round(gpu.dram.refresh_ns * cycles_per_ns),
     }
     config = records(Config, 1)
     for name, value in values.items():

@@ -36,6 +36,7 @@ _OTHER_ACTIONS = {
 }
 _QUEUED_CLASSES = ("constant", "special_register", "shuffle")
 _UNCACHED_MODIFIERS = {"CG", "CV", "GPU", "SYS", "BYPASS", "MMIO"}
+_READ_ONLY_MODIFIERS = {"CONSTANT", "CI", "CT", "NC"}
 _TENSOR_SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
 _CONTROL_SCOREBOARDS = 6
 # Accel-Sim traces leave out predicates, so each branch is taken to test the latest comparison.
@@ -104,6 +105,12 @@ def register_file_cycles(instruction: Instruction, gpu: Gpu) -> float:
     return cycles
 
 
+def _is_read_only(instruction: Instruction) -> bool:
+    return instruction.space == "texture" or not _READ_ONLY_MODIFIERS.isdisjoint(
+        instruction.opcode.split(".")
+    )
+
+
 def _is_cached(instruction: Instruction, action: int, gpu: Gpu) -> bool:
     modifiers = set(instruction.opcode.split("."))
     if instruction.space == "local":
@@ -115,8 +122,7 @@ def _is_cached(instruction: Instruction, action: int, gpu: Gpu) -> bool:
         return False
     if action == state.STORE:
         return gpu.l1.stores_allocate
-    read_only = instruction.space == "texture" or bool(modifiers & {"CONSTANT", "CI", "CT", "NC"})
-    return gpu.l1.caches_read_only if read_only else gpu.l1.caches_global
+    return gpu.l1.caches_read_only if _is_read_only(instruction) else gpu.l1.caches_global
 
 
 def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1: bool) -> dict[str, Any]:
@@ -129,7 +135,9 @@ def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1:
         "width": min(instruction.width, 32),
         "unit_ticks": round((shared.atomic_cycles if serialises else cycles) * TICKS),
         "cause": state.SHARED_WAIT if in_shared else state.MEMORY_WAIT,
-        "latency": shared.latency_cycles if in_shared else gpu.l1.latency_cycles,
+        "latency": shared.latency_cycles
+        if in_shared
+        else gpu.l1.read_only_cycles * _is_read_only(instruction),
         "pairs_merge": shared.merges_pairs and action == state.LOAD and "LDSM" not in instruction.opcode,
         "serialises": serialises and "POPC" not in instruction.opcode,
         "accesses_memory": not in_shared,

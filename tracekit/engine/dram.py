@@ -1,4 +1,4 @@
-"""DRAM: channels of fixed bandwidth behind a fixed latency, each closed now and then for refresh."""
+"""DRAM: channels of fixed bandwidth and latency, with rows to open and pauses for refresh."""
 
 from tracekit.engine.cache import spread
 from tracekit.engine.state import SECTOR_BYTES, TICK_BITS, Machine
@@ -18,13 +18,27 @@ def reserve(m: Machine, ports: Array[int], port: int, cycle: int, ticks: int) ->
 
 
 @inline
+def _access(m: Machine, channel: int, line: int, cycle: int, ticks: int) -> int:
+    """When the channel starts to move the data. Opening a row delays it, and takes the channel's time."""
+    config = m.run[0].config
+    row = line // config.dram_row_lines + 1
+    bank = channel * config.dram_open_rows + spread(row, config.dram_open_rows)
+    if m.open_rows[bank] == row:
+        return reserve(m, m.channels, channel, cycle, ticks)
+    m.open_rows[bank] = row
+    return (
+        reserve(m, m.channels, channel, cycle, max(ticks, config.dram_activate_ticks)) + config.dram_row_miss
+    )
+
+
+@inline
 def read_dram(m: Machine, line: int, sectors: int, cycle: int) -> int:
     """When the data is in L2."""
     run = m.run[0]
     config, count = run.config, count_bits(sectors)
     run.counts.dram_read_bytes += count * SECTOR_BYTES
     channel = spread(line, config.dram_channels)
-    start = reserve(m, m.channels, channel, cycle, count * config.dram_read_ticks)
+    start = _access(m, channel, line, cycle, count * config.dram_read_ticks)
     # The channels refresh in turn. The bandwidth that this costs is part of the efficiency.
     turn = channel * config.refresh_interval // config.dram_channels
     into_refresh = (start - run.start + turn) % config.refresh_interval
@@ -37,4 +51,4 @@ def write_dram(m: Machine, line: int, sectors: int, cycle: int) -> int:
     run = m.run[0]
     config, count = run.config, count_bits(sectors)
     run.counts.dram_write_bytes += count * SECTOR_BYTES
-    return reserve(m, m.channels, spread(line, config.dram_channels), cycle, count * config.dram_write_ticks)
+    return _access(m, spread(line, config.dram_channels), line, cycle, count * config.dram_write_ticks)

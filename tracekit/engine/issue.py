@@ -43,7 +43,7 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
         if warp.since < cycle:
             busy = MEMORY_QUEUE if op.unit == LOAD_STORE_UNIT else UNIT_BUSY
             charge(m, sm, slot, warp.op, busy, min(cycle, sm.units[sm.unit_of[slot]].blocked_until))
-            charge(m, sm, slot, warp.op, UNIT_BUSY, min(cycle, scheduler.registers_blocked_until))
+            charge(m, sm, slot, warp.op, UNIT_BUSY, min(cycle, scheduler.blocked_until))
             charge(m, sm, slot, warp.op, NOT_SELECTED, cycle)
     charge(m, sm, slot, warp.op, ISSUED, cycle + 1)
     profile = m.profile[warp.op]
@@ -55,7 +55,7 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     if op.register_ticks:
         scheduler.registers_free = max(scheduler.registers_free, cycle << TICK_BITS) + op.register_ticks
         if scheduler.registers_free >> TICK_BITS > scheduler.opens:
-            scheduler.opens = scheduler.registers_blocked_until = scheduler.registers_free >> TICK_BITS
+            scheduler.opens = scheduler.blocked_until = scheduler.registers_free >> TICK_BITS
 
 
 @inline

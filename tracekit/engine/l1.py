@@ -2,7 +2,7 @@
 
 from tracekit.engine import cache, interconnect
 from tracekit.engine.hooks import scheduler_model, tell
-from tracekit.engine.state import LINE_BITS, Config, Line, Machine, Sm
+from tracekit.engine.state import LINE_BITS, Config, Machine, Sm
 from tracekit.native import inline
 
 
@@ -19,10 +19,10 @@ def set_start(config: Config, sm: Sm, line: int) -> int:
 
 
 @inline
-def allocate(m: Machine, sm: Sm, slot: int, first: int, line: int, cycle: int) -> Line:
-    """Make room for `line` in the set that starts at `first`."""
+def allocate(m: Machine, sm: Sm, slot: int, first: int, line: int, cycle: int) -> int:
+    """Make room for `line` in the set that starts at `first`. Returns its way."""
     run = m.run[0]
-    way = cache.victim(run, m.l1_tags, m.l1_lines, first, run.config.l1_ways)
+    way = cache.victim(run, m.l1_tags, m.l1_lines, first, run.config.l1_ways, run.config.l1_random)
     entry, evicted = m.l1_lines[way], m.l1_tags[way]
     if evicted != cache.EMPTY:
         run.counts.l1_evictions += 1
@@ -33,4 +33,5 @@ def allocate(m: Machine, sm: Sm, slot: int, first: int, line: int, cycle: int) -
     m.l1_tags[way] = line
     cache.clear(entry)
     entry.owner = slot
-    return entry
+    cache.touch(run, entry)
+    return way

@@ -26,11 +26,13 @@ def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tup
     run = m.run[0]
     config = run.config
     index, ticks = cache.spread(line, config.l2_sets), max(ticks, config.l2_request_ticks)
-    cycle = reserve(m, m.slices, partition * config.l2_slices + index % config.l2_slices, cycle, ticks)
+    cycle = reserve(
+        m, m.slices, partition * config.l2_slices + cache.spread(line, config.l2_slices), cycle, ticks
+    )
     first = (partition * config.l2_sets + index) * config.l2_ways
     way = cache.find(m.l2_tags, first, config.l2_ways, line)
     if way == cache.NOT_FOUND:
-        way = cache.victim(run, m.l2_tags, m.l2_lines, first, config.l2_ways)
+        way = cache.victim(run, m.l2_tags, m.l2_lines, first, config.l2_ways, config.l2_random)
         if m.l2_tags[way] != cache.EMPTY and m.l2_lines[way].dirty:
             cycle = write_dram(m, m.l2_tags[way], m.l2_lines[way].dirty, cycle)
         m.l2_tags[way] = line

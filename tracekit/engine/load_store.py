@@ -52,6 +52,16 @@ def _last_pass(config: Config, sm: Sm, warp: Warp, start: int, ticks: int, pass_
 
 
 @inline
+def _replay(config: Config, sm: Sm, slot: int, times: int) -> None:
+    """Before Maxwell, an access that needs more passes is issued again by its scheduler."""
+    if config.replays_issue and times > 0:
+        scheduler = sm.schedulers[sm.scheduler_of[slot]]
+        scheduler.opens = max(scheduler.opens, sm.public.cycle) + times * config.issue_interval
+        scheduler.wake = max(scheduler.wake, scheduler.opens)
+        scheduler.blocked_until = scheduler.opens
+
+
+@inline
 def _load_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, cycle: int) -> int:
     """One line of a load, leaving the pipeline at `cycle`. Returns the MSHR model's answer."""
     run, warp = m.run[0], sm.warps[slot]
@@ -70,22 +80,18 @@ def _load_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, c
             return answer
         allocates, delay = op.cached and not run.request.bypass, run.request.delay
         ready += delay
-        if missing and allocates:
-            entry = (
-                l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
-            )
-            cache.touch(run, entry)
-            missing = missing if config.l1_sectored else ALL_SECTORS & ~entry.valid
         if missing:
+            if allocates and way == cache.NOT_FOUND:
+                way = l1.allocate(m, sm, slot, first, line, cycle)
+            if allocates and not config.l1_sectored:
+                missing = ALL_SECTORS & ~m.l1_lines[way].valid
             fetched = interconnect.fetch(m, sm, line, missing, cycle) + delay
             ready = max(ready, fetched)
             if allocates:
-                cache.expect(
-                    m.l1_lines[cache.find(m.l1_tags, first, config.l1_ways, line)], missing, cycle, fetched
-                )
+                cache.expect(m.l1_lines[way], missing, cycle, fetched)
         warp.requests_ready = max(warp.requests_ready, ready)
         if config.hooks.mshr_on_fill or config.hooks.scheduler_on_fill:
-            mshr.expect(m, sm, slot, sectors, ready)
+            mshr.expect(m, sm, slot, sectors, ready - config.l1_latency)
     elif config.hooks.scheduler_on_hit:
         tell(run, config.hooks.scheduler_on_hit, scheduler_model(sm, slot), (sm.public, slot, line))
     if op.local:
@@ -110,9 +116,9 @@ def _store_line(m: Machine, sm: Sm, slot: int, op: Op, line: int, sectors: int, 
         first = l1.set_start(config, sm, line)
         way = cache.find(m.l1_tags, first, config.l1_ways, line)
         if op.cached:
-            entry = (
-                l1.allocate(m, sm, slot, first, line, cycle) if way == cache.NOT_FOUND else m.l1_lines[way]
-            )
+            if way == cache.NOT_FOUND:
+                way = l1.allocate(m, sm, slot, first, line, cycle)
+            entry = m.l1_lines[way]
             cache.touch(run, entry)
             entry.valid |= sectors
             if op.local and config.local_write_back:
@@ -133,7 +139,8 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
         base += address >> WORD_BITS & (1 << 17) - 1
         words = max(1, op.width >> WORD_BITS)
     line_ticks = config.line_ticks if op.cached else config.bypass_line_ticks
-    start, passes_ticks = unit.free, max(config.instruction_ticks, found.wavefronts * TICKS)
+    start = unit.free
+    passes_ticks = found.wavefronts * TICKS or config.instruction_ticks * max(1, op.width >> WORD_BITS)
     for request in range(warp.next_line, found.lines * words):
         index, word = (request, 0) if words == 1 else (request % found.lines, request // found.lines)
         line, sectors, cycle = (
@@ -157,9 +164,11 @@ def _access_lines(m: Machine, sm: Sm, slot: int, op: Op, found: Footprint, addre
         unit.free += line_ticks
     unit.free = max(unit.free, start + passes_ticks)
     last_pass = _last_pass(config, sm, warp, start, passes_ticks, max(line_ticks, config.instruction_ticks))
-    warp.data_ready = max(warp.requests_ready, last_pass + config.l1_latency)
+    warp.data_ready = max(warp.requests_ready, last_pass + config.l1_latency) + op.latency
+    _replay(config, sm, slot, found.lines * words - 1 + (warp.requests > 0))
     if warp.requests:
-        mshr.expect(m, sm, slot, 0, warp.requests_ready)
+        unit.free += config.miss_ticks
+        mshr.expect(m, sm, slot, 0, warp.requests_ready - config.l1_latency)
     run.counts.global_load_requests += op.action == LOAD and not op.local
     run.end = max(run.end, warp.stores_done, warp.requests_ready)
     warp.next_line, warp.requests, warp.requests_ready = 0, 0, 0
@@ -180,6 +189,7 @@ def access(m: Machine, sm: Sm, slot: int, op: Op) -> int:
             run.counts.shared_wavefronts += found.wavefronts
             start, ticks = unit.free, found.wavefronts * op.unit_ticks
             unit.free += ticks
+            _replay(run.config, sm, slot, found.wavefronts - max(1, op.width >> 3))
             if not op.to_shared:
                 warp.data_ready = _last_pass(run.config, sm, warp, start, ticks, op.unit_ticks) + op.latency
         else:

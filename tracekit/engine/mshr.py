@@ -40,7 +40,10 @@ def offer(m: Machine, sm: Sm, slot: int, line: int, sectors: int, in_flight: boo
 
 @inline
 def expect(m: Machine, sm: Sm, slot: int, sectors: int, cycle: int) -> None:
-    """Schedule the arrival of the request last offered, or with no sectors, of a whole instruction."""
+    """Schedule the arrival of the request last offered, or with no sectors, of a whole instruction.
+
+    Data arrives, and frees its entry, an L1 latency before a dependent instruction can use it.
+    """
     heap, position = sm.public.index * MAX_ARRIVALS, sm.arrivals
     sm.arrivals += 1
     while position and m.arrivals[heap + (position - 1 >> 1)].cycle > cycle:

@@ -56,7 +56,7 @@ class Op:
     writes: Byte
     late_reads: Byte  # scoreboards released once the load/store unit has read the sources
     operands: Int32  # index in `Machine.operands` of the reads, then the writes, then the late reads
-    latency: Int32
+    latency: Int32  # for a global or local access, only what its path adds
     issue_gap: Int32  # cycles until the warp's next issue
     unit_ticks: Int32  # for a shared access, each wavefront's
     register_ticks: Int32
@@ -151,7 +151,7 @@ class Scheduler:
     wake: int
     opens: int
     registers_free: int  # tick
-    registers_blocked_until: int
+    blocked_until: int
     near: int  # mask of warp slots that are ready, or will be soon
     far: int  # mask of those with a long wait, looked at only from `far_wake`
     far_wake: int
@@ -295,6 +295,8 @@ class Config:
     instruction_ticks: int
     line_ticks: int
     bypass_line_ticks: int
+    miss_ticks: int
+    replays_issue: bool
     coalesce_lanes: int
     coalesce_bytes: int
     whole_segments: bool
@@ -302,6 +304,7 @@ class Config:
     row_bytes: int
     l1_sets: int
     l1_ways: int
+    l1_random: bool
     l1_latency: int
     l1_xor_count: int
     l1_xor_bits: Annotated[Array[int], 8]
@@ -314,6 +317,7 @@ class Config:
     path_queue_ticks: int
     l2_sets: int  # in each partition
     l2_ways: int
+    l2_random: bool
     l2_slices: int  # in each partition
     l2_partitions: int
     l2_sector_ticks: int
@@ -327,6 +331,10 @@ class Config:
     dram_read_ticks: int
     dram_write_ticks: int
     dram_latency: int  # beyond an L2 hit's
+    dram_row_lines: int  # consecutive lines that span one row of each channel
+    dram_open_rows: int
+    dram_activate_ticks: int
+    dram_row_miss: int
     refresh_interval: int
     refresh_cycles: int
     warps_per_block: int
@@ -383,6 +391,7 @@ class Machine(NamedTuple):
     l2_lines: Array[Line]
     slices: Array[int]
     channels: Array[int]
+    open_rows: Array[int]
     timeline: Array[Interval]
     # The current kernel.
     ops: Array[Op]

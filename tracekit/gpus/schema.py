@@ -25,6 +25,7 @@ InstructionClass = Literal[
     "convert", "tensor", "uniform", "special_register", "clock", "shuffle", "constant", "branch", "nop",
     "barrier", "fence",
 ]  # fmt: skip
+Replacement = Literal["lru", "random"]
 Cycles = Annotated[int, Field(ge=0, le=1_000_000)]
 Duration = Annotated[float, Field(ge=0, le=10_000)]
 Rate = Annotated[float, Field(ge=0.01, le=1e6)]
@@ -99,9 +100,15 @@ class LoadStore(Section):
     queue_entries: int = _doc("instructions that the load/store unit holds", ge=1, le=MAX_QUEUE_ENTRIES)
     warp_interval_cycles: Cycles = _doc("between two of one warp's load/store instructions")
     warp_slowdown: float = _doc("how much longer the unit's work takes a warp that has it alone", ge=1, le=8)
-    instruction_cycles: Duration = _doc("least time that the unit spends on a global or local instruction")
+    instruction_cycles: Duration = _doc("least time that it spends on each word of a global or local access")
     line_cycles: Duration = _doc("its time for each 128-byte line that goes through L1")
     bypass_line_cycles: Duration = _doc("its time for each line that goes past L1")
+    miss_cycles: Duration = _doc(
+        "its further time for a load that L1 cannot serve, to replay it with its data"
+    )
+    replays_issue: bool = _doc(
+        "whether each further line, wavefront or replay takes its scheduler's issue slot"
+    )
     coalesce_lanes: int = _doc("lanes that are coalesced together", ge=1, le=32)
     coalesce_bytes: int = _doc("most lane data that is coalesced together", ge=16, le=1024)
     whole_segments: bool = _doc("whether a request is rounded up to an aligned 32, 64 or 128 bytes")
@@ -125,10 +132,12 @@ class Shared(Section):
 class L1(Section):
     pool_bytes: Bytes = _doc("L1 and shared memory together; L1 gets what the carve-out leaves", le=1 << 23)
     ways: Ways = _doc("associativity")
+    replacement: Replacement = _doc("which line of a full set makes room")
     index_xor_bits: tuple[Annotated[int, Field(ge=7, le=47)], ...] = _doc(
         "address bits XORed onto the set index, lowest first; empty for an even hash", max_length=8
     )
     latency_cycles: Cycles = _doc("of a hit")
+    read_only_cycles: Cycles = _doc("added for a load that takes the read-only or texture path")
     sectored: bool = _doc("whether a miss fetches only its 32-byte sectors, or the whole line")
     banked: bool = _doc("whether accesses meet the bank conflicts of shared memory")
     caches_global: bool = _doc("whether ordinary global loads are cached")
@@ -147,6 +156,7 @@ class Interconnect(Section):
 class L2(Section):
     bytes: Bytes = _doc("capacity; 0 for none")
     ways: Ways = _doc("associativity")
+    replacement: Replacement = _doc("which line of a full set makes room")
     slices: int = _doc("independent slices", ge=1, le=1024)
     slice_bytes_per_cycle: Rate = _doc("throughput of a slice")
     latency_cycles: Cycles = _doc("of a load that hits, from issue to use")
@@ -164,6 +174,12 @@ class Dram(Section):
     read_efficiency: float = _doc("share of the peak that reads reach, after refresh and ECC", ge=0.01, le=1)
     write_efficiency: float = _doc("the same for writes, bus turnaround included", ge=0.01, le=1)
     latency_cycles: Cycles = _doc("of a load that misses L2, from issue to use")
+    row_bytes: int = _doc("of one row of a channel", ge=128, le=1 << 20)
+    open_rows: int = _doc(
+        "rows that a channel serves without opening one, reordering included", ge=1, le=1024
+    )
+    activate_ns: Duration = _doc("least time that a channel spends on an access that opens a row")
+    row_miss_ns: Duration = _doc("latency that opening a row adds")
     refresh_interval_ns: Rate = _doc("from one refresh of a channel to the next")
     refresh_ns: Duration = _doc("how long a refresh holds up reads")
 

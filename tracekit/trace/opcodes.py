@@ -51,7 +51,6 @@ _UNMODELLED: tuple[str, ...] = (
     "WARPGROUP",
     "SYNCS",
     "UCGABAR",
-    "CGAERR",
 )
 _UNMODELLED += ("STAS", "REDAS", "ARRIVES")
 

@@ -78,7 +78,9 @@ class LoopSkipper:
         together = ((trips == trips.max(axis=2, keepdims=True)) | ~resident).all(axis=2) & looping.any(axis=2)
         spare = np.where(looping, loop["trips"] - loop["iteration"] - 1, np.iinfo(np.int64).max).min(axis=2)
         trip = self._trip_lengths[np.where(looping, loop["step"] - 1, -1)].sum(axis=2)
-        first_op = self._steps["first"][np.where(looping, loop["step"], 0)].max(axis=2) if len(self._steps) else 0
+        first_op = (
+            self._steps["first"][np.where(looping, loop["step"], 0)].max(axis=2) if len(self._steps) else 0
+        )
         identity = trips.max(axis=2) * len(self.card.kernel.program) + first_op
         return _Blocks(resident.sum(axis=2), np.where(together, spare, 0), trip, identity)
 

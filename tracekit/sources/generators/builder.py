@@ -102,15 +102,15 @@ class KernelBuilder:
         require(self._next_address < 1 << 46, "the arrays need more than 64 TiB")
         return array
 
-    def shared(self, *shape: int, element_bytes: int = WORD) -> Array:
-        """An array in the block's shared memory."""
+    def shared(self, *shape: int, element_bytes: int = WORD, aligned: bool = True) -> Array:
+        """An array in the block's shared memory. Unless known to be `aligned`, its loads are never merged."""
         base, most = align(self._shared_bytes, WIDEST_ACCESS), self._gpu.shared.bytes_per_block
         needed = self._shared_bytes = base + self._bytes(shape, element_bytes)
         require(
             needed <= most,
             f"a block needs {needed:,} bytes of shared memory, but {self._gpu.name} allows {most:,}",
         )
-        return Array("shared", base, shape[-1], element_bytes)
+        return Array("shared", base, shape[-1], element_bytes, aligned=aligned)
 
     def loop(self, trips: Index | int, *, unroll: int = 1) -> Iterator[Index]:
         """`for i in kernel.loop(n)` is a real loop, where `range` unrolls. Trips may differ by block."""

@@ -45,6 +45,7 @@ class Array:
     argument: int = 0  # where a global array's pointer lies in constant memory
     read_only: bool = False
     stepped: bool = False
+    aligned: bool = True
 
     def __getitem__(self, key: Index | int | tuple[Index | int, Index | int]) -> Element:
         row, column = key if isinstance(key, tuple) else (0, key)

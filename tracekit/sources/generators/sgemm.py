@@ -128,14 +128,17 @@ def sgemm(
             if kpack > 1:
                 _divides(f"kpack * {letter}wg / {letter}dimc", kpack * tile // lanes, "a 128-bit load", 4)
         matrix = kernel.array(k, align(size, width), read_only=True, stepped=assembly)
-        shared = kernel.shared(kwg, tile) if staged else None
+        shared = kernel.shared(kwg, tile, aligned=False) if staged else None
         origin, lane = kernel.block[axis] * tile, kernel.thread[axis]
         return _Side(kernel, matrix, size, tile, origin, lane, lanes, copiers, width, strided, kpack, shared)
 
     a, b = side(0, m, mwg, mdima, vwm, strm, sa), side(1, n, nwg, ndimb, vwn, strn, sb)
+    if (sa or sb) and not assembly:
+        # NVIDIA's OpenCL compiler adds a word of its own, so tiles that would exactly fill an SM do not.
+        kernel.shared(1)
     c = kernel.array(n, align(m, vwm), stepped=assembly)
     sums = [[kernel.zero() for _ in range(a.share)] for _ in range(b.share)]
-    multiply = partial(_multiply, a, b, sums, kwi, assembly)
+    multiply = partial(_multiply, a, b, sums, kwi, assembly or sb)
     copies = _copies(a, b, kernel.thread.x + kernel.thread.y * mdimc, threads, kwg)
     _run_tiles(kernel, copies, multiply, k, kwg, prefetch)
     for own, row in enumerate(sums):

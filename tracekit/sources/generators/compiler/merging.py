@@ -24,7 +24,8 @@ def merge_shared_loads(ops: list[Op]) -> list[Op]:
         if op.is_fence or (address and not op.result):
             stretch += 1
         elif address and op.result and op.mask is None and writes[op.result.group] == 1:
-            neighbours[stretch, address.stream, op.width].setdefault(address.constant, op)
+            if op.element and op.element.array.aligned:
+                neighbours[stretch, address.stream, op.width].setdefault(address.constant, op)
 
     merged: dict[Op, Op] = {}
     homes: dict[Group, tuple[Group, int]] = {}

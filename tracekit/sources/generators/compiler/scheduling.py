@@ -12,7 +12,8 @@ from tracekit.sources.generators.compiler.liveness import Ranges, live_ranges, p
 # The scheduler's own rough idea of latencies, in issue slots; the replay uses the card's.
 _LATENCY = {"global": 300, "shared": 24, "": 6}
 _WINDOW = 12  # hoistable operations considered at once
-_SHARED_REACH = 16  # how far ahead a shared load is worth its register
+# How many operations ahead one is worth its register, by the space that it reads. Fitted to SGEMM timings.
+_REACH = {"global": 10, "shared": 16, "": 10}
 
 
 def schedule(ops: list[Op], budget: int) -> list[Op]:
@@ -85,7 +86,7 @@ def _reorder(block: list[Op], start: int, ranges: Ranges, free: np.ndarray) -> l
         # Alternating with arithmetic gives dual issue its pairs.
         if time > now or not (hoisted or block[head].early):
             for position in islice(early, _WINDOW):
-                far = _space(block[position]) == "shared" and position - head > _SHARED_REACH
+                far = position - head > _REACH[_space(block[position])]
                 if position == head or (when := ready(position)) is None:
                     continue
                 if far or claims(position) > max(free[head : position + 1].min(), 0):
