@@ -20,6 +20,7 @@ def _check(gpu: Gpu) -> None:
     powers_of_two = {
         "shared.banks": gpu.shared.banks,
         "shared.row_bytes": gpu.shared.row_bytes,
+        "l2.interleave_bytes": gpu.l2.interleave_bytes,
         "l2.fetch_bytes": gpu.l2.fetch_bytes,
     }
     for key, value in powers_of_two.items():
@@ -82,6 +83,7 @@ def configure(gpu: Gpu) -> Any:
         "l2_sets": cache_sets(gpu.l2.bytes // gpu.l2.partitions, gpu.l2.ways),
         "l2_ways": gpu.l2.ways,
         "l2_slices": max(1, gpu.l2.slices // gpu.l2.partitions),
+        "l2_interleave_bits": gpu.l2.interleave_bytes.bit_length() - 1 - LINE_BITS,
         "l2_partitions": gpu.l2.partitions,
         "l2_sector_ticks": _ticks(SECTOR_BYTES / gpu.l2.slice_bytes_per_cycle),
         "l2_atomic_ticks": _ticks(gpu.l2.atomic_cycles),

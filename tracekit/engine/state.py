@@ -319,6 +319,7 @@ class Config:
     l2_ways: int
     l2_random: bool
     l2_slices: int  # in each partition
+    l2_interleave_bits: int  # log2 of the consecutive lines in one slice
     l2_partitions: int
     l2_sector_ticks: int
     l2_request_ticks: int

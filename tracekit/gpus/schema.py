@@ -158,6 +158,7 @@ class L2(Section):
     ways: Ways = _doc("associativity")
     replacement: Replacement = _doc("which line of a full set makes room")
     slices: int = _doc("independent slices", ge=1, le=1024)
+    interleave_bytes: int = _doc("consecutive bytes that lie in one slice", ge=128, le=1 << 20)
     slice_bytes_per_cycle: Rate = _doc("throughput of a slice")
     latency_cycles: Cycles = _doc("of a load that hits, from issue to use")
     partitions: int = _doc("an SM reads through its own, which keeps copies of the others' lines", ge=1, le=8)
