@@ -136,3 +136,12 @@ def test_no_replay_beats_its_bound_whichever_resource_is_scarce(sass_kernel):
         found = assert_holds(kernel, rng.choice(["gtx580", "gtx680"]), settings=settings | {"sm.count": 2})
         tight.update(found.filter(pl.col("headroom") < 0.25)["limiter"])
     assert len(tight) >= 5, "the bounds are too loose for this test to mean much"
+
+
+def test_no_real_h100_run_beats_its_bound():
+    folders = sorted(TRACES.glob("captured/*/"))
+    assert folders
+    for folder in folders:
+        least = tracekit.bound(folder / "trace.arrow", "h100", replay="none").kernels["least_cycles"].item()
+        measured = tracekit.read_measurements(folder / "hw.arrow").filter(metric="active_cycles")["value"]
+        assert least <= measured.min() < 20 * least, folder.name
