@@ -85,6 +85,12 @@ def test_a_run_without_a_value_is_left_out():
     assert ratios(found.effects) == {"a": 0.5}
 
 
+def test_a_cards_own_scheduler_is_no_factor():
+    sweep = {"point": [0, 1], "source": "t", "gpu": ["a", "b"], "scheduler": ["lrr", "gto"], "launch": 1}
+    found = factorial(pl.DataFrame(sweep | {"time_s": [1.0, 2], "energy_j": 1.0}))
+    assert ratios(found.effects) == {"gpu a→b": 2}
+
+
 def test_a_sweeps_kernels_add_up(tmp_path):
     sweep = {"point": [0, 0, 1, 1], "source": ["g:n=1", "g:n=1", "g:n=2", "g:n=2"], "gpu": "k20"}
     sweep |= {"parameter.n": [1, 1, 2, 2], "launch": [1, 2, 1, 2], "time_s": [1.0, 1, 5, 1], "energy_j": 3.0}

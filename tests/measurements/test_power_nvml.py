@@ -75,6 +75,7 @@ def test_energy_from_the_counter_or_the_power_sensor(card, cli, tmp_path, counts
     assert values["active_time_s"] == pytest.approx(2, abs=0.15)  # the counter moves every 0.1 s
     assert values["active_energy_j"] == pytest.approx(800, rel=0.03)
     assert frame["device", "sm_clock_hz"].row(0) == ("Card", 1e9)
+    assert f"{values['energy_j']:,.1f} J" in cli("energy", tmp_path / "e.arrow").stdout
 
 
 def test_a_failing_program_leaves_no_file(card, cli, tmp_path):

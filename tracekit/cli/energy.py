@@ -11,13 +11,6 @@ from tracekit.cli.diff import print_table
 if TYPE_CHECKING:
     from tracekit.results import Results
 
-_OPTIONS = {
-    "a trace": ("gpu", "scheduler", "mshr", "settings", "kernel", "launches", "caches", "sample"),
-    "a power log": ("threshold_w", "lag_s", "interval_s"),
-    "a table": ("factors", "metrics", "by", "where", "negligible"),
-    "results": (),
-}
-
 
 def _show_results(results: Results, as_json: bool) -> None:
     import polars as pl
@@ -74,6 +67,23 @@ def _show_log(path: str, as_json: bool, interval_s: float | None, **options: Any
         )
 
 
+def _show_stored_results(path: str, as_json: bool) -> None:
+    from tracekit.results import read_results
+
+    _show_results(read_results(path), as_json)
+
+
+def _show_program(path: str, as_json: bool) -> None:
+    from tracekit.cli._energy_program import describe, medians
+    from tracekit.measurements import read_measurements
+
+    cards = medians(read_measurements(path))
+    if as_json:
+        return print_json({"cards": cards})
+    for card in cards:
+        console().print(f"Measured on {describe(card)}")
+
+
 def _show_effects(path: str, as_json: bool, **options: Any) -> None:
     from tracekit.analysis.factorial import factorial
     from tracekit.report import energy_tables
@@ -94,7 +104,9 @@ def _kind(source: str) -> str:
     from pathlib import Path
 
     from tracekit.files import arrow_kind
+    from tracekit.measurements import read_measurements
     from tracekit.measurements.power_log import is_power_log
+    from tracekit.measurements.selection import parameter_keys
 
     path = Path(source)
     is_trace = path.is_dir() or path.name.startswith("kernelslist") or ".trace" in path.name
@@ -102,11 +114,29 @@ def _kind(source: str) -> str:
         raise click.UsageError("predicting a trace's energy needs --gpu")
     if stored == "results":
         return "results"
+    if stored == "measurements":
+        frame = read_measurements(path)
+        if (
+            frame["name"].n_unique() == 1
+            and "active_energy_j" in frame["metric"]
+            and parameter_keys(frame) in ([], ["card_index"])
+        ):
+            return "a program's energy"
     return (
         "a power log"
         if path.suffix.lower() not in (".arrow", ".parquet") and not stored and is_power_log(path)
         else "a table"
     )
+
+
+# What shows each kind of input, and the options that it takes.
+_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "a trace": (_predict, ("gpu", "scheduler", "mshr", "settings", "kernel", "launches", "caches", "sample")),
+    "a power log": (_show_log, ("threshold_w", "lag_s", "interval_s")),
+    "a table": (_show_effects, ("factors", "metrics", "by", "where", "negligible")),
+    "results": (_show_stored_results, ()),
+    "a program's energy": (_show_program, ()),
+}
 
 
 @click.command("energy")
@@ -149,10 +179,6 @@ def command(source: str, as_json: bool, **options: Any) -> None:
       tracekit energy reports/energy/nbody-all.csv --by code
     """
     kind = "a trace" if options["gpu"] else _kind(source)
-    refuse_options(options.keys() - _OPTIONS[kind], f"does not apply to {kind}")
-    if kind == "results":
-        from tracekit.results import read_results
-
-        return _show_results(read_results(source), as_json)
-    show: Any = {"a trace": _predict, "a power log": _show_log, "a table": _show_effects}[kind]
-    show(source, as_json, **{name: options[name] for name in _OPTIONS[kind]})
+    show, own = _KINDS[kind]
+    refuse_options(options.keys() - own, f"does not apply to {kind}")
+    show(source, as_json, **{name: options[name] for name in own})

@@ -36,6 +36,13 @@ def _from_sweep(kernels: pl.DataFrame) -> Runs:
         pl.col(labels).first(),
         *(pl.col(name).sum() if name.endswith(_ADDING_UP) else pl.col(name).mean() for name in metrics),
     )
+    # A model that is each card's own was not swept.
+    own = [
+        name
+        for name in ("scheduler", "mshr")
+        if name in labels and frame.n_unique(["gpu", name]) == frame["gpu"].n_unique()
+    ]
+    labels = [name for name in labels if name not in own]
     if any(name.startswith("parameter.") for name in labels):  # they are spelled out in the source too
         frame = frame.with_columns(pl.col("source").str.replace(r":[^:]*=.*$", ""))
     frame = frame.with_columns(power_w=pl.col("energy_j") / pl.col("time_s"))
