@@ -57,6 +57,7 @@ def test_the_default_sections_and_their_figures(saved):
     assert data(report, "heat-map")["time_s"].equals(report.kernels["time_s"])
     assert 0 < max(data(report, "roofline")["share_of_roof"]) < 1
     assert "mshr_full" in report.page.lead
+    assert report.page.html().count("<figure>") == len(report.page.charts) == 9
 
 
 def test_what_would_help_finds_a_starved_resource():

@@ -91,7 +91,7 @@ def _scan(parameters: Sequence[Parameter], positions: Any, residuals: Residuals)
 
 
 def _descend(parameters: Sequence[Parameter], positions: Any, residuals: Residuals, steps: int) -> Any:
-    """SciPy's trust-region least squares. It works from 1 to 2, as its first region is as wide as the start."""
+    """SciPy's trust-region least squares. It works from 1 to 2: its first region is as wide as the start."""
     latest = np.zeros((1, len(parameters)))
 
     def slopes(at: Any) -> Any:

@@ -30,7 +30,7 @@ def _slug(text: str) -> str:
 
 
 def _renumbered(svg: str) -> str:
-    """Vega counts its gradients and clips through the whole process, so their ids depend on earlier charts."""
+    """Vega counts its gradients and clips through the whole process, so ids depend on earlier charts."""
     numbers: dict[str, int] = {}
     ids = r'(id="|url\(#)((?:gradient_|clip)\d+)'
     return re.sub(ids, lambda found: f"{found[1]}id{numbers.setdefault(found[2], len(numbers))}", svg)

@@ -36,7 +36,7 @@ class Section(NamedTuple):
 def chart_spec(chart: alt.TopLevelMixin) -> dict[str, Any]:
     """A chart's themed Vega-Lite, with its data inside."""
     with alt.data_transformers.enable("default", max_rows=None):
-        return themed(chart).to_dict()
+        return themed(chart).to_dict(validate=False)  # checking against the schema would double the time
 
 
 @dataclass(frozen=True)

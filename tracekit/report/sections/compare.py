@@ -22,7 +22,7 @@ class Options(OfReplays):
 
 def _speed_ups(points: pl.DataFrame, axes: list[str], by: list[str]) -> pl.DataFrame:
     """Each point against the first variant, with all else equal."""
-    rest = [key for key in dict.fromkeys(["source", *axes]) if key not in (*by, "gpu")]
+    rest = [key for key in axes if key not in (*by, "gpu")] or ["source"]
     card = pl.lit("") if "gpu" in by else pl.col("gpu")
     frame = points.select(card=card, workload=joined(rest), variant=joined(by), time_s="value")
     first = pl.col("time_s").filter(pl.col("variant") == frame["variant"][0]).first().over("card", "workload")
@@ -45,7 +45,7 @@ def _chart(frame: pl.DataFrame, title: str, words: str) -> alt.FacetChart:
         x=alt.X("speed_up:Q", title=f"speed-up over {variants[0]} (×)")
         .scale(domain=[0, 1.15 * max(data["speed_up"])], nice=False)
         .axis(tickCount=6),
-        y=alt.Y("workload:N", title=None, sort=shown["workload"].to_list()).axis(ticks=False, labelPadding=6),
+        y=alt.Y("workload:N", title=None, sort=shown["workload"].to_list()).axis(ticks=False, labelPadding=6, labelLimit=520),
         yOffset=alt.YOffset("variant:N", sort=variants),
         tooltip=[
             "workload:N",
