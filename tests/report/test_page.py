@@ -1,8 +1,3 @@
-import os
-import re
-import shutil
-import subprocess
-
 import altair as alt
 import polars as pl
 import pytest
@@ -45,24 +40,8 @@ def test_thousands_of_kernels(made_up_results):
     assert "The 30 worst kernels" in html and "Only the first 5,000 rows" in html
 
 
-def test_a_browser_draws_every_chart_offline(found, tmp_path):
-    browser = shutil.which("chromium") or pytest.skip("chromium is absent")
-    diff_page(found).write(tmp_path / "page.html")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--virtual-time-budget=5000",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-    ]
-    command = [browser, *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    figures = re.findall(r"<figure>.*?</figure>", dom, re.DOTALL)
+def test_a_browser_draws_every_chart_offline(found, drawn):
+    figures = drawn(diff_page(found))
     assert len(figures) == 3 and all('class="marks"' in figure for figure in figures)
     assert figures[0].count('aria-roledescription="circle"') == 2
     assert "&lt;img src=x" in figures[1]

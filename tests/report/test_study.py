@@ -28,9 +28,11 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
 
 
-def test_a_report_is_the_same_from_any_folder_cached_or_not(cli, saved, tmp_path, monkeypatch):
+def test_a_report_is_the_same_from_any_folder_cached_or_not(cli, saved, tmp_path, monkeypatch, result_cache):
     text = f"{GRID}[[sections]]\nkind = 'heat-map'\n[[sections]]\nkind = 'compare'"
     assert "8 replayed" in cli("report", saved(text, "a/my study.toml"), "-o", tmp_path / "one", "-j1").stdout
+    for drawing in result_cache.rglob("*.svg"):
+        drawing.unlink()
     monkeypatch.chdir(saved(text, "b/my study.toml").parent)
     assert "0 replayed" in cli("report", "my study.toml", "-o", tmp_path / "two", "-j1").stdout
     files = contents(tmp_path / "one")
@@ -41,6 +43,8 @@ def test_a_report_is_the_same_from_any_folder_cached_or_not(cli, saved, tmp_path
     assert files["figures/compare-speed-up-by-scheduler.png"].startswith(b"\x89PNG")
     assert pl.read_csv(files["data/kernels.csv"]).height == 8
 
+    cli("report", "my study.toml", "-o", tmp_path / "one")
+    assert contents(tmp_path / "one") == contents(tmp_path / "two")
     saved("mine", "one/notes.txt")
     cli("report", saved(f"{GRID}sections = []", "a/my study.toml"), "-o", tmp_path / "one")
     assert set(contents(tmp_path / "one")) == {"index.html", "manifest.json", "data/kernels.csv", "notes.txt"}
@@ -57,7 +61,11 @@ def test_the_default_sections_and_their_figures(saved):
     assert data(report, "heat-map")["time_s"].equals(report.kernels["time_s"])
     assert 0 < max(data(report, "roofline")["share_of_roof"]) < 1
     assert "mshr_full" in report.page.lead
-    assert report.page.html().count("<figure>") == len(report.page.charts) == 9
+
+
+def test_a_browser_draws_every_section_offline(saved, drawn):
+    figures = drawn(run_study(saved(GRID, "study.toml"), jobs=1).page)
+    assert len(figures) == 9 and all('class="marks"' in figure for figure in figures)
 
 
 def test_what_would_help_finds_a_starved_resource():

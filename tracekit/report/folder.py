@@ -7,6 +7,8 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,11 @@ import polars as pl
 import vl_convert
 
 from tracekit.errors import InputError
+from tracekit.files import atomic_output
 from tracekit.report.page import Page, chart_spec
 from tracekit.report.sections import Finding
 from tracekit.report.tables import Table
+from tracekit.study.inputs import text_digest
 from tracekit.study.tables import csv_text
 
 PAGE, MANIFEST = "index.html", "manifest.json"
@@ -36,7 +40,21 @@ def _renumbered(svg: str) -> str:
     return re.sub(ids, lambda found: f"{found[1]}id{numbers.setdefault(found[2], len(numbers))}", svg)
 
 
-def _files(findings: Sequence[tuple[str, Finding]]) -> Iterator[tuple[str, bytes]]:
+def _drawn(spec: dict[str, Any], cache: Path) -> tuple[bytes, bytes]:
+    """A chart as SVG and PNG. Drawing is most of a cached rerun's time, so drawings are kept too."""
+    key = text_digest(json.dumps([spec, metadata.version("vl-convert-python"), PNG_SCALE], default=str))
+    paths = [cache / "figures" / f"{key}.{ending}" for ending in ("svg", "png")]
+    with suppress(OSError):
+        return paths[0].read_bytes(), paths[1].read_bytes()
+    svg = _renumbered(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+    drawings = svg.encode(), vl_convert.svg_to_png(svg, scale=PNG_SCALE)
+    for path, content in zip(paths, drawings, strict=True):
+        with suppress(InputError), atomic_output(path) as scratch:
+            scratch.write_bytes(content)
+    return drawings
+
+
+def _files(findings: Sequence[tuple[str, Finding]], cache: Path) -> Iterator[tuple[str, bytes]]:
     taken: set[str] = set()
 
     def name(folder: str, kind: str, title: str) -> str:
@@ -50,9 +68,7 @@ def _files(findings: Sequence[tuple[str, Finding]]) -> Iterator[tuple[str, bytes
             spec = chart_spec(chart)
             title = spec.get("title", "")
             stem = name("figures", kind, str(title.get("text", "") if isinstance(title, dict) else title))
-            svg = _renumbered(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
-            yield f"{stem}.svg", svg.encode()
-            yield f"{stem}.png", vl_convert.svg_to_png(svg, scale=PNG_SCALE)
+            yield from zip((f"{stem}.svg", f"{stem}.png"), _drawn(spec, cache), strict=True)
         tables: list[tuple[str, pl.DataFrame]] = [
             item[:2] for item in finding.items if isinstance(item, Table)
         ]
@@ -69,10 +85,10 @@ def _left_over(folder: Path) -> list[str]:
 
 
 def write_folder(
-    folder: Path, page: Page, findings: Sequence[tuple[str, Finding]], manifest: dict[str, Any]
+    folder: Path, page: Page, findings: Sequence[tuple[str, Finding]], manifest: dict[str, Any], cache: Path
 ) -> None:
     """Nothing is replaced until everything has been written, and files of other origin are left alone."""
-    files = dict(_files(findings)) | {PAGE: page.html().encode(errors="replace")}
+    files = dict(_files(findings, cache)) | {PAGE: page.html().encode(errors="replace")}
     outputs = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
     files[MANIFEST] = f"{json.dumps(manifest | {'outputs': outputs}, indent=2)}\n".encode()
     stale = set(_left_over(folder)) - set(files)

@@ -45,8 +45,9 @@ class Report:
     failed_replays: list[str]  # those that `allow_failures` does not excuse
     warnings: list[str]
     manifest: dict[str, Any]
-    replayed: int = 0
-    reused: int = 0
+    replayed: int
+    reused: int
+    _cache: Path
 
     @property
     def passed(self) -> bool:
@@ -55,7 +56,9 @@ class Report:
     def write(self, folder: PathLike) -> None:
         """Write `index.html`, `figures/`, `data/` and `manifest.json`."""
         kernels = Finding("", "", [], {"kernels": self.kernels} if self.kernels.height else {})
-        write_folder(Path(folder), self.page, [("kernels", kernels), *self.findings], self.manifest)
+        write_folder(
+            Path(folder), self.page, [("kernels", kernels), *self.findings], self.manifest, self._cache
+        )
 
 
 def _sections(study: Study) -> list[tuple[ModuleType, SectionOptions]]:
@@ -161,6 +164,7 @@ def _assemble(run: StudyRun, findings: list[tuple[str, Finding]], notes: list[st
         manifest=manifest,
         replayed=run.runner.replayed,
         reused=run.runner.reused,
+        _cache=run.runner.cache.folder,
     )
 
 

@@ -45,7 +45,9 @@ def _chart(frame: pl.DataFrame, title: str, words: str) -> alt.FacetChart:
         x=alt.X("speed_up:Q", title=f"speed-up over {variants[0]} (×)")
         .scale(domain=[0, 1.15 * max(data["speed_up"])], nice=False)
         .axis(tickCount=6),
-        y=alt.Y("workload:N", title=None, sort=shown["workload"].to_list()).axis(ticks=False, labelPadding=6, labelLimit=520),
+        y=alt.Y("workload:N", title=None, sort=shown["workload"].to_list()).axis(
+            ticks=False, labelPadding=6, labelLimit=520
+        ),
         yOffset=alt.YOffset("variant:N", sort=variants),
         tooltip=[
             "workload:N",
@@ -61,7 +63,7 @@ def _chart(frame: pl.DataFrame, title: str, words: str) -> alt.FacetChart:
     )
     layers = [
         bars.mark_bar().encode(
-            color=alt.Color("variant:N", title=words, scale=scale).legend(orient="top", columns=6)
+            color=alt.Color("variant:N", title=None, scale=scale).legend(orient="top", columns=6)
         ),
         bars.mark_text(align="left", dx=3, fontSize=10, color=INK).encode(
             text=alt.Text("speed_up:Q", format=".2f")
