@@ -19,9 +19,14 @@ def loads(
     lanes: int | None = None,
     share_lanes: int = 1,
     share_warps: int = 1,
+    private_loads: int | None = None,
+    skipped_loads: int | None = None,
     barrier: bool = False,
 ) -> Kernel:
-    """One block makes independent 4-byte loads between two clock reads."""
+    """One block makes independent 4-byte loads between two clock reads.
+
+    No other warp shares a warp's last `private_loads`. The last warp leaves out its last `skipped_loads`.
+    """
     require(warps or threads, "give warps or threads")
     lanes = lanes or (WARP_SIZE if threads else 1)
     threads = threads or WARP_SIZE * (warps or 1)
@@ -29,18 +34,25 @@ def loads(
     require(warps in (None, filled), f"threads ({threads}) make {filled} warps, but warps is {warps}")
     require(max(lanes, share_lanes) <= WARP_SIZE, f"lanes and share_lanes must be at most {WARP_SIZE}")
     require(loads <= 1024, "loads must be at most 1024")
+    shared, by_all = loads - (private_loads or 0), loads - (skipped_loads or 0)
+    require(min(shared, by_all - 1) >= 0, "private_loads must be at most loads, and skipped_loads below it")
     kernel = KernelBuilder("loads", gpu, grid=1, block=threads)
     lane, warp = kernel.thread.x % WARP_SIZE, kernel.thread.x // WARP_SIZE
-    lines = WARP_SIZE * -(-filled // share_warps)
+    lines = WARP_SIZE * -(-filled // (1 if private_loads else share_warps))
     data, output = kernel.array(loads * lines * _LINE, stepped=True), kernel.array(3, threads)
-    word = (warp // share_warps * WARP_SIZE + lane // share_lanes) * _LINE + lane % share_lanes
+    in_warp = lane // share_lanes * _LINE + lane % share_lanes
+    shared_word, own_word = (row * WARP_SIZE * _LINE + in_warp for row in (warp // share_warps, warp))
     total = kernel.zero()
     with kernel.when(lane < lanes):
         if barrier:
             kernel.barrier()
         start = kernel.clock()
+        values = []
         for load in range(loads):
-            kernel.add(total, kernel.load(data[word + load * lines * _LINE]), into=total)
+            word = (shared_word if load < shared else own_word) + load * lines * _LINE
+            values.append(kernel.load(data[word], mask=None if load < by_all else warp < filled - 1))
+        for value in values:
+            kernel.add(total, value, into=total)
         if barrier:
             kernel.barrier()
         for row, value in enumerate([start, kernel.clock(), total]):

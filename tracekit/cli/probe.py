@@ -1,0 +1,83 @@
+"""`tracekit probe`."""
+
+from typing import Any
+
+import click
+
+from tracekit.cli._options import model_options, set_option
+from tracekit.cli._output import console, json_option, print_json, progress_bar
+from tracekit.cli.diff import _assignments, print_table
+
+
+@click.command("probe")
+@click.argument("measurements", nargs=-1)
+@click.option("--gpu", metavar="GPU", help="Simulate this card from `tracekit gpus`, or this GPU file.")
+@click.option("--live", is_flag=True, help="Measure this machine's GPU. Needs nvcc.")
+@model_options
+@set_option
+@click.option(
+    "--caches",
+    type=click.Choice(["warm", "cold"], case_sensitive=False),
+    help="Whether the loads hit in L2 (the default) or go to DRAM, whose longer trip shows larger limits.",
+)
+@click.option("--where", multiple=True, metavar="CONDITION", help="Keep rows like pattern=1 or 'loads<=4'.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OLD=NEW",
+    callback=_assignments,
+    help="Read a column as threads, warps, loads, timed_cycles, …; OLD= leaves it out.",
+)
+@click.option(
+    "--constant",
+    "constants",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_assignments,
+    help="Add what the table leaves unsaid, such as loads=2.",
+)
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For a file where 1.234 is ambiguous.")
+@click.option("--save", metavar="TABLE.csv", help="Write the latencies, for a later probe, diff or study.")
+@click.option("-o", "--output", metavar="PAGE.html", help="Write an offline page of charts.")
+@json_option
+def command(
+    measurements: tuple[str, ...], save: str | None, output: str | None, as_json: bool, **options: Any
+) -> None:
+    """Infer from latencies how many loads an SM keeps in flight.
+
+    Sweeps threads, loads and sharing patterns on a simulated or a real card, or reads such a sweep from
+    MEASUREMENTS, and finds the entries, what each holds, the merges and the loads a warp.
+
+    \b
+    Examples:
+      tracekit probe --gpu k20 -o probe.html
+      tracekit probe --live --save latencies.csv
+      tracekit probe latencies.csv --column latency=timed_cycles
+    """
+    from pathlib import Path
+
+    from tracekit.analysis.probe import probe
+    from tracekit.errors import InputError
+
+    inputs = [Path(path).resolve() for path in measurements]
+    for path in filter(None, (save, output)):
+        if Path(path).resolve() in inputs:
+            raise InputError(f"{path}: the output would overwrite an input, or the other output")
+        inputs.append(Path(path).resolve())
+    with progress_bar() as progress:
+        found = probe(measurements or None, progress=progress, **options)
+    if save:
+        found.write(save)
+    if output:
+        from tracekit.report.probe import probe_page
+
+        probe_page(found).write(output)
+    if as_json:
+        print_json(found.to_dict())
+        return
+    from tracekit.report import probe_tables
+
+    print_table(probe_tables.limits_table(found))
+    for line in (probe_tables.headline(found), *probe_tables.caveats(found)):
+        console().print(line)

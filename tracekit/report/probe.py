@@ -1,0 +1,75 @@
+"""The charts and the page of a probe."""
+
+import altair as alt
+import polars as pl
+
+from tracekit.analysis.probe import Probe
+from tracekit.report import probe_tables
+from tracekit.report.page import Page, Section
+from tracekit.report.theme import INK, VERMILION
+
+PANELS_AT_MOST = 12
+_TOOLTIP = ["pattern:N", "threads:Q", "loads:Q", "lines:Q", "instructions:Q", "timed_cycles:Q"]
+_LATENCY = alt.Y("timed_cycles:Q", title="latency (cycles)")
+
+
+def _marked(found: Probe) -> pl.DataFrame:
+    cases, steps = found.latencies, found.steps
+    marked = cases.join(steps, on=[name for name in steps.columns if name in cases.columns], how="left")
+    kept = [field.partition(":")[0] for field in _TOOLTIP]
+    return marked.sort("requests", "pattern").select(
+        *kept, "requests", "limited", step=pl.col("limit").is_not_null()
+    )
+
+
+def sweep_chart(found: Probe, name: str) -> alt.FacetChart:
+    """Latency by threads: a panel for each sharing pattern, a curve for each number of loads."""
+    data = _marked(found).drop("limited")
+    patterns = data["pattern"].unique(maintain_order=True).head(PANELS_AT_MOST).to_list()
+    base = alt.Chart(width=240, height=170).encode(
+        x=alt.X("threads:Q").scale(nice=False), y=_LATENCY, tooltip=_TOOLTIP
+    )
+    colour = alt.Color("loads:O", title="loads a thread").scale(scheme="viridis")
+    curves = base.mark_line(strokeWidth=1.5).encode(color=colour, order="requests:Q")
+    steps = base.transform_filter("datum.step").mark_point(color=VERMILION, size=30, opacity=1)
+    return (
+        alt.layer(curves, steps, data=data.filter(pl.col("pattern").is_in(patterns)))
+        .facet(alt.Facet("pattern:N", title=None, sort=patterns), columns=3)
+        .resolve_scale(y="independent")
+        .properties(title=alt.Title(f"{name}: {found.origin} latency", subtitle="Rings mark the steps."))
+    )
+
+
+def demand_chart(found: Probe, name: str) -> alt.HConcatChart:
+    """Every case by its lines and by its instructions. The steps line up on the one that has the limit."""
+    data = _marked(found).with_columns(
+        pl.when("limited").then(pl.lit("past a limit")).otherwise(pl.lit("no limit met")).alias("case")
+    )
+    sizes = dict(found.limits.select("limit", "size").iter_rows())
+    colour = alt.Color("case:N", title=None).scale(domain=["no limit met", "past a limit"])
+    panels = []
+    for on in ("lines", "instructions"):
+        x = alt.X(f"{on}:Q", title=probe_tables.NAMES[on]).scale(type="log", base=2, nice=False)
+        points = alt.Chart(width=360, height=240).mark_circle(size=16, opacity=0.6)
+        layers = [
+            points.encode(x=x, y=_LATENCY.scale(type="log", nice=False), color=colour, tooltip=_TOOLTIP)
+        ]
+        if sizes[on]:
+            rule = alt.Chart(pl.DataFrame({on: [sizes[on] + 0.5]})).mark_rule(color=INK, strokeDash=[4, 3])
+            layers.append(rule.encode(x=x))
+        panels.append(alt.layer(*layers))
+    title = alt.Title(
+        f"{name}: what sets the steps", subtitle="They line up at one count of whatever an entry holds."
+    )
+    return alt.hconcat(*panels, data=data.drop("step", "limited", "requests"), title=title)
+
+
+def probe_page(found: Probe) -> Page:
+    """The limits, the latencies and the steps, as one offline page."""
+    sections = [
+        Section("Limits", [probe_tables.limits_table(found), *probe_tables.caveats(found)]),
+        Section("Latencies", [sweep_chart(found, found.source), demand_chart(found, found.source)]),
+    ]
+    if found.steps.height:
+        sections.append(Section("Steps", [probe_tables.steps_table(found)]))
+    return Page("Outstanding requests", probe_tables.headline(found), sections)

@@ -1,0 +1,81 @@
+"""The limits on outstanding loads that latencies show, on simulated cards and in measurement files."""
+
+from typing import Any
+
+import polars as pl
+
+from tracekit.analysis.probe import Probe, probe
+from tracekit.errors import InputError, unknown
+from tracekit.report import probe_tables
+from tracekit.report.probe import demand_chart, sweep_chart
+from tracekit.report.sections import Finding, Item, SectionOptions, Several, StudyRun, option
+from tracekit.report.tables import Table, quantity, text_table
+from tracekit.study.schema import Scalar
+
+
+class Options(SectionOptions):
+    gpus: Several[str] = option([], "cards to simulate")
+    measurements: Several[str] = option([], "tables of latencies, each probed on its own")
+    mshr: str | None = option(None, "the simulated cards' MSHR model; default: each card's own")
+    settings: dict[str, Scalar] = option({}, "overrides for the simulated cards, such as 'mshr.entries'")
+    where: Several[str] = option([], "keep the tables' rows that meet these conditions")
+    columns: dict[str, str] = option({}, "new names for the tables' columns")
+    constants: dict[str, Scalar] = option({}, "what the tables leave unsaid")
+    published: dict[str, str] = option({}, "what others report, for each of these cards or tables")
+    ratios: list[tuple[str, str]] = option([], "pairs of cards or tables whose capacities to divide")
+
+
+def _probes(study: StudyRun, options: Options) -> dict[str, Probe]:
+    names = [*options.gpus, *options.measurements]
+    if not names:
+        raise InputError("a probe section needs gpus or measurements")
+    for name in (*options.published, *(name for pair in options.ratios for name in pair)):
+        if name not in names:
+            raise unknown("card or table", name, names)
+    mshr = options.mshr and study.runner.inputs.model(options.mshr, "mshr").argument
+    simulating: dict[str, Any] = {
+        "mshr": mshr,
+        "settings": options.settings,
+        "progress": study.runner.progress,
+    }
+    reading: dict[str, Any] = {
+        "where": options.where,
+        "columns": options.columns,
+        "constants": options.constants,
+    }
+    simulated = {name: probe(gpu=study.gpu(name), **simulating) for name in options.gpus}
+    return simulated | {name: probe(study.path(name), **reading) for name in options.measurements}
+
+
+def _summary(probes: dict[str, Probe], published: dict[str, str]) -> Table:
+    headers = ["card or table", "latencies", "found", "capacity (lines)", *["published"] * bool(published)]
+    rows = [
+        [name, found.origin, probe_tables.findings(found), quantity(found.capacity), published.get(name, "–")]
+        for name, found in probes.items()
+    ]
+    return text_table("Limits", headers, [row[: len(headers)] for row in rows], right=["capacity (lines)"])
+
+
+def _ratio(probes: dict[str, Probe], top: str, bottom: str) -> str:
+    above, below = probes[top].capacity, probes[bottom].capacity
+    if not (above and below):
+        return f"{top} and {bottom} have no ratio: the capacity of {bottom if above else top} was not found."
+    return f"{top} can track {above / below:.3g} times the lines of {bottom} ({above:,} against {below:,})."
+
+
+def build(study: StudyRun, options: Options) -> Finding:
+    probes = _probes(study, options)
+    items: list[Item] = [_summary(probes, options.published)]
+    for name, found in probes.items():
+        notes = " ".join(probe_tables.caveats(found))
+        items += [sweep_chart(found, name), demand_chart(found, name), *filter(None, [notes])]
+    sentences = [_ratio(probes, *pair) for pair in options.ratios]
+    sentences = sentences or [probe_tables.headline(found) for found in probes.values()]
+    data = {
+        part: pl.concat(
+            getattr(found, part).select(pl.lit(name).alias("source"), pl.exclude("alternatives"))
+            for name, found in probes.items()
+        )
+        for part in ("limits", "steps", "latencies")
+    }
+    return Finding("Outstanding requests", " ".join(sentences), items, data)

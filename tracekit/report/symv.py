@@ -1,0 +1,125 @@
+"""The chart and tables of a SYMV study, from a row for each card, precision, variant and size."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from tracekit.report.tables import Table, percent, text_table
+from tracekit.report.theme import GREY
+
+ALGORITHMS = ("naive", "generic", "reuse")
+# What a technique buys is the speed with it over the speed without.
+_TECHNIQUES = {
+    "tiles": ("generic", "naive"),
+    "symmetric reuse": ("reuse", "generic"),
+    "recursive blocking": ("reuse", "whole diagonal tile"),
+    "pointer redirecting": ("reuse", "masked rows"),
+}
+
+
+def _side_by_side(speeds: pl.DataFrame) -> pl.DataFrame:
+    return speeds.pivot("variant", index=["gpu", "precision", "n", "limit_gflops"], values="gflops")
+
+
+def _largest(speeds: pl.DataFrame) -> pl.DataFrame:
+    return _side_by_side(speeds).filter(pl.col("n") == pl.col("n").max())
+
+
+def _span(values: pl.Series, form: str) -> str:
+    return " to ".join(dict.fromkeys(format(value, form) for value in (values.min(), values.max())))
+
+
+def headline(speeds: pl.DataFrame) -> str:
+    rows = _largest(speeds)
+    return (
+        f"Simulated at n = {rows['n'][0]:,}, reuse is {_span(rows['reuse'] / rows['naive'], '.1f')} times as "
+        f"fast as naive, and reaches {_span(rows['reuse'] / rows['limit_gflops'], '.0%')} of the bandwidth "
+        "limit."
+    )
+
+
+def speed_chart(speeds: pl.DataFrame) -> alt.FacetChart:
+    data = speeds.filter(pl.col("variant").is_in(ALGORITHMS)).rename({"variant": "algorithm"})
+    curves = (
+        alt.Chart(width=220, height=170)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X("n:Q"),
+            y=alt.Y("gflops:Q", title="GFLOPS"),
+            color=alt.Color("algorithm:N", title=None, sort=ALGORITHMS).legend(orient="top"),
+            tooltip=["algorithm:N", "n:Q", alt.Tooltip("gflops:Q", format=".1f")],
+        )
+    )
+    limit = alt.Chart().mark_rule(color=GREY, strokeDash=[4, 3]).encode(y="max(limit_gflops):Q")
+    title = alt.Title("Simulated speed", subtitle="Dashed: one triangle read once, at peak bandwidth.")
+    cards, precisions = (data[key].unique(maintain_order=True).to_list() for key in ("gpu", "precision"))
+    return (
+        alt.layer(curves, limit, data=data)
+        .facet(
+            column=alt.Column("gpu:N", title=None, sort=cards),
+            row=alt.Row("precision:N", title=None, sort=precisions),
+        )
+        .properties(title=title)
+    )
+
+
+def speed_table(speeds: pl.DataFrame) -> Table:
+    largest = _largest(speeds)
+    headers = ["card", "precision", *ALGORITHMS, "limit", "reuse / limit", "reuse / naive"]
+    rows = [
+        [
+            row["gpu"],
+            row["precision"],
+            *(f"{row[key]:.1f}" for key in (*ALGORITHMS, "limit_gflops")),
+            f"{row['reuse'] / row['limit_gflops']:.0%}",
+            f"{row['reuse'] / row['naive']:.1f}×",
+        ]
+        for row in largest.iter_rows(named=True)
+    ]
+    return text_table(f"Simulated GFLOPS at n = {largest['n'][0]:,}", headers, rows, headers[2:])
+
+
+def technique_table(speeds: pl.DataFrame) -> Table:
+    headers = ["card", "precision", "n", *_TECHNIQUES]
+    rows = [
+        [row["gpu"], row["precision"], f"{row['n']:,}"]
+        + [
+            f"{row[used] / row[unused]:.2f}×" if row[unused] else "needed to fit"
+            for used, unused in _TECHNIQUES.values()
+        ]
+        for row in _side_by_side(speeds).drop_nulls().iter_rows(named=True)
+    ]
+    return text_table(
+        "What each technique buys: simulated speed with it, over without", headers, rows, headers[2:]
+    )
+
+
+def published_table(speeds: pl.DataFrame, published: Sequence[Mapping[str, Any]], largest: int) -> Table:
+    ours = {
+        row[:-1]: row[-1] for row in speeds.select("gpu", "precision", "variant", "n", "gflops").iter_rows()
+    }
+    rows = []
+    for each in published:
+        card = each["gpu"], each["precision"]
+        pairs = []
+        if each["speed_up"]:
+            ratio = ours[*card, "reuse", largest] / ours[*card, "naive", largest]
+            pairs.append((f"reuse / naive, n = {largest:,}", each["speed_up"], ratio, "×"))
+        if each["gflops"]:
+            speed = ours[*card, each["algorithm"], each["n"]]
+            pairs.append((f"{each['algorithm']}, n = {each['n']:,}", each["gflops"], speed, " GFLOPS"))
+        rows += [
+            [
+                *card,
+                each["label"],
+                f"{theirs:.1f}{unit}",
+                what,
+                f"{mine:.1f}{unit}",
+                percent(100 * (mine / theirs - 1), "+"),
+            ]
+            for what, theirs, mine, unit in pairs
+        ]
+    headers = ["card", "precision", "theirs", "published", "ours", "simulated", "difference"]
+    return text_table("Beside published figures", headers, rows, ["published", "simulated", "difference"])
