@@ -67,8 +67,8 @@ def _latency_rows(frame: pl.DataFrame) -> pl.DataFrame:
     known = [name for name in _METRICS if name in present]
     if not known and len(in_cycles) != 1:
         raise InputError(
-            f"{frame['source'][0] or 'the frame'}: cannot tell which of {', '.join(present[:8])} is a latency "
-            "in cycles; name it with --column HEADER=timed_cycles"
+            f"{frame['source'][0] or 'the frame'}: cannot tell which of {', '.join(present[:8])} is a "
+            "latency in cycles; name it with --column HEADER=timed_cycles"
         )
     return frame.filter(metric=(known or in_cycles)[0])
 
@@ -93,7 +93,7 @@ def read_probe(paths: Measurements | Iterable[Measurements], **options: Any) -> 
             (key for key in labels if key not in _RANGES and labels[key] != first.get(key)), None
         ):
             raise InputError(
-                f"{place}: an earlier row has the same case but another {other}; choose a series with --where, "
+                f"{place}: an earlier row has the same case but another {other}; choose one with --where, "
                 f"or say what it means, as in --column {other}=share_lanes (or {other}= for repeats)"
             )
         repeats[case].append(row["value"])
