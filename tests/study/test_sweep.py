@@ -74,7 +74,7 @@ def test_an_interrupted_run_resumes_and_damage_is_replayed(result_cache):
     with pytest.raises(KeyboardInterrupt):
         Runner(jobs=1, progress=interrupt).run(points)
     assert counts(points) == (2, 2)
-    entry = next(result_cache.rglob("*.arrow"))
+    entry = next(result_cache.rglob("*.replay"))
     entry.write_bytes(entry.read_bytes()[:-40])
     assert counts(points) == (1, 3)
 

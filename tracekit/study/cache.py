@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +12,9 @@ import platformdirs
 import pyarrow as pa
 
 from tracekit import results
-from tracekit.errors import InputError
-from tracekit.files import ArrowReader, PathLike, stamped, write_arrow
+from tracekit.files import PathLike, atomic_output
 
-SCHEMA = stamped(results.SCHEMA.append(pa.field("warnings", pa.list_(pa.string()))), "cached replay", 1)
+SCHEMA = results.SCHEMA.append(pa.field("warnings", pa.list_(pa.string())))
 # These only read results. All the rest of the package can change them.
 _DOWNSTREAM = {"analysis", "cli", "measurements", "report", "study"}
 
@@ -28,6 +28,13 @@ def engine_digest() -> str:
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
+def packed(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
 class Cache:
     """Files appear whole or not at all, so runs may share the folder and may be killed."""
 
@@ -35,17 +42,18 @@ class Cache:
         default = os.environ.get("TRACEKIT_CACHE") or platformdirs.user_cache_path("tracekit") / "results"
         self.folder = Path(folder or default).absolute() / engine_digest()[:16]
 
-    def path(self, key: str) -> Path:
-        return self.folder / key[:2] / f"{key}.arrow"
+    def path(self, key: str, ending: str = "replay") -> Path:
+        return self.folder / key[:2] / f"{key}.{ending}"
 
+    # An entry is one zlib frame, which has a checksum: Arrow's compression of each column takes longer
+    # than a small replay's rerun may.
     def get(self, key: str) -> pa.Table | None:
         """None also for a damaged entry, which the next `put` replaces."""
         try:
-            return ArrowReader(self.path(key), SCHEMA).table()
-        except InputError:
+            return pa.ipc.open_stream(zlib.decompress(self.path(key).read_bytes())).read_all()
+        except (OSError, zlib.error, pa.ArrowException):
             return None
 
     def put(self, key: str, table: pa.Table) -> None:
-        with write_arrow(self.path(key), SCHEMA) as writer:
-            for batch in table.to_batches():
-                writer.write(batch)
+        with atomic_output(self.path(key)) as scratch:
+            scratch.write_bytes(zlib.compress(packed(table), level=1))

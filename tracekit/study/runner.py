@@ -14,7 +14,7 @@ import pyarrow as pa
 from tracekit.errors import InputError, ReplayError
 from tracekit.files import PathLike, arrow_kind
 from tracekit.results import SCHEMA, Results
-from tracekit.study.cache import Cache
+from tracekit.study.cache import Cache, packed
 from tracekit.study.cluster import connect, run_on_cluster
 from tracekit.study.inputs import Inputs, Named, text_digest
 from tracekit.study.job import Job, Outcome, run_job
@@ -104,7 +104,7 @@ class Runner:
             or (source.file.is_file() and arrow_kind(source.file))
         ):
             return source
-        stored = self.cache.path(source.digest)
+        stored = self.cache.path(source.digest, "arrow")
         if not stored.exists():
             from tracekit.sources.open import import_trace
 
@@ -146,7 +146,9 @@ class Runner:
             return _as_results(table, point)
 
         notes = tuple(outcome["warnings"][0].as_py())
-        return Run(point, _as_results(outcome, point, _BULKY), None, notes, load)
+        # A copy, or the brief results would keep the whole entry in memory.
+        brief = pa.ipc.open_stream(packed(_as_results(outcome, point, _BULKY)._table)).read_all()
+        return Run(point, Results(brief), None, notes, load)
 
     def run(self, points: Iterable[Point]) -> list[Run]:
         """A run for each point, in order. A point that fails does not stop the others."""
