@@ -103,6 +103,22 @@ def test_bandwidth_spaces_the_lines(port):
     assert cycles(kernel([*(load(line + 1, line) for line in range(10)), use(10)]), {port: 8}) == 144 + 502
 
 
+def test_opening_a_dram_row_adds_latency():
+    chase = [step for line in (0, 7, 8) for step in (load(1, line), use(1))]  # a row holds 8 lines
+    waits = run(kernel(chase), {"dram.row_miss_ns": 50}).instructions["memory"]
+    assert waits.filter(waits > 0).to_list() == [549, 499, 549]
+
+
+def test_random_replacement_keeps_some_of_a_sweep_that_does_not_fit():
+    sweep = [step for line in range(17) for step in (load(1, line), use(1))]
+    assert 0 < row(kernel(sweep * 3), {"l1.replacement": "random"})["l1_hit_sectors"] < 2 * 17 * 4
+
+
+def test_replays_take_the_schedulers_issue_slots():
+    conflicted = kernel([op("LDS R1 = R0", lanes(stride=16))])  # four wavefronts
+    assert (cycles(conflicted), cycles(conflicted, {"load_store.replays_issue": True})) == (2, 5)
+
+
 def test_a_card_without_caches_goes_to_dram_each_time():
     found = row(kernel([load(1, 0), use(1), load(2, 0), use(2)]), {"l2.bytes": 0, "l1.pool_bytes": 0})
     assert (found["active_cycles"], found["dram_read_bytes"]) == (1003, 256)
