@@ -34,7 +34,8 @@ class Listing:
     def by_opcode(self, profile: Any) -> list[OpcodeCounts]:
         sums = np.zeros((len(self._opcodes), 2), np.int64)
         np.add.at(sums, self._opcode_of, profile[:, [EXECUTED, LANES]])
-        return [(*opcode, *counts) for opcode, counts in zip(self._opcodes, sums.tolist(), strict=True)]
+        pairs = zip(self._opcodes, sums.tolist(), strict=True)
+        return [(opcode, width, warps, lanes) for (opcode, width), (warps, lanes) in pairs]
 
 
 listing_of = lru_cache(maxsize=256)(Listing)
