@@ -77,6 +77,7 @@ def configure(gpu: Gpu) -> Any:
         "l1_banked": gpu.l1.banked,
         "local_write_back": gpu.l1.local_write_back,
         "request_ticks": _ticks(gpu.interconnect.request_cycles),
+        "store_ticks": _ticks(gpu.interconnect.store_cycles),
         "write_sector_ticks": _ticks(SECTOR_BYTES / gpu.interconnect.write_bytes_per_cycle),
         "read_sector_ticks": _ticks(SECTOR_BYTES / gpu.interconnect.read_bytes_per_cycle),
         "path_queue_ticks": _ticks(gpu.interconnect.queue_cycles),

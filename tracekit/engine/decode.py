@@ -39,7 +39,8 @@ _UNCACHED_MODIFIERS = {"CG", "CV", "GPU", "SYS", "BYPASS", "MMIO"}
 _READ_ONLY_MODIFIERS = {"CONSTANT", "CI", "CT", "NC"}
 _TENSOR_SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
 _CONTROL_SCOREBOARDS = 6
-# Accel-Sim traces leave out predicates, so each branch is taken to test the latest comparison.
+# Accel-Sim traces leave out predicates, so a branch is taken to test the latest comparison. So is an
+# instruction whose mask is empty, as it must have a guard.
 _LATEST_COMPARISON = "P?"
 
 
@@ -198,9 +199,8 @@ def _dependences(instruction: Instruction, fields: dict[str, Any], gpu: Gpu, cod
             writes = [_LATEST_COMPARISON]
         elif name in ("BRA", "EXIT"):
             reads.append(_LATEST_COMPARISON)
-    if (
-        fields["unit"] == state.LOAD_STORE_UNIT
-    ):  # its results return in order, so it need not wait to overwrite
+    if fields["unit"] == state.LOAD_STORE_UNIT:
+        # Its results return in order, so it need not wait to overwrite a register.
         return [reads, writes, []]
     if writes and all("P" in name for name in writes):
         fields["latency"] = max(fields["latency"], gpu.issue.guard_cycles)
@@ -211,7 +211,7 @@ def _dependences(instruction: Instruction, fields: dict[str, Any], gpu: Gpu, cod
 def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decoded:
     """`architecture` is the one that the program was compiled for."""
     coded = gpu.issue.control_codes and architecture == gpu.architecture
-    entries: dict[str, int] = {}
+    entries = {_LATEST_COMPARISON: state.LATEST_COMPARISON}
     fetch_groups: dict[tuple[int, int], int] = {}
     fetch_bytes = gpu.fetch.instructions * (16 if architecture >= 70 else 8)
     operands: list[int] = []

@@ -12,9 +12,9 @@ def _hold_up(config: Config, sm: Sm, taken: int) -> None:
 
 
 @inline
-def _send(config: Config, sm: Sm, cycle: int, data_sectors: int) -> int:
+def _send(config: Config, sm: Sm, cycle: int, least_ticks: int, data_sectors: int) -> int:
     start = max(sm.request_port, cycle << TICK_BITS)
-    sm.request_port = start + max(config.request_ticks, data_sectors * config.write_sector_ticks)
+    sm.request_port = start + max(least_ticks, data_sectors * config.write_sector_ticks)
     _hold_up(config, sm, start)
     return start >> TICK_BITS
 
@@ -33,7 +33,7 @@ def _receive(config: Config, sm: Sm, cycle: int, sectors: int) -> int:
 def fetch(m: Machine, sm: Sm, line: int, sectors: int, cycle: int) -> int:
     """When a dependent instruction can use the data."""
     config = m.run[0].config
-    sent = _send(config, sm, cycle, 0)
+    sent = _send(config, sm, cycle, config.request_ticks, 0)
     return _receive(config, sm, read_l2(m, sm.public.index, line, sectors, sent), sectors)
 
 
@@ -41,7 +41,7 @@ def fetch(m: Machine, sm: Sm, line: int, sectors: int, cycle: int) -> int:
 def write(m: Machine, sm: Sm, line: int, sectors: int, cycle: int) -> int:
     """When the write is acknowledged."""
     config = m.run[0].config
-    taken = write_l2(m, line, sectors, _send(config, sm, cycle, count_bits(sectors)))
+    taken = write_l2(m, line, sectors, _send(config, sm, cycle, config.store_ticks, count_bits(sectors)))
     _hold_up(config, sm, (taken - config.l2_latency) << TICK_BITS)
     return taken + config.l2_latency
 
@@ -50,6 +50,12 @@ def write(m: Machine, sm: Sm, line: int, sectors: int, cycle: int) -> int:
 def update(m: Machine, sm: Sm, line: int, sectors: int, repeats: int, cycle: int) -> int:
     """When an atomic's result is back."""
     config = m.run[0].config
-    done = atomic_l2(m, line, sectors, repeats, _send(config, sm, cycle, max(count_bits(sectors), repeats)))
+    done = atomic_l2(
+        m,
+        line,
+        sectors,
+        repeats,
+        _send(config, sm, cycle, config.request_ticks, max(count_bits(sectors), repeats)),
+    )
     _hold_up(config, sm, (done - config.l2_latency - config.dram_latency) << TICK_BITS)
     return done + config.l2_latency + is_far(config, sm.public.index, line) * config.l2_far

@@ -12,7 +12,9 @@ from tracekit.native import count_bits, inline
 @inline
 def _home(config: Config, line: int) -> int:
     """The partition whose DRAM holds `line`."""
-    return ((line >> config.l2_interleave_bits) * 0x2545F4914F6CDD1D >> 40 & 0xFFFF) * config.l2_partitions >> 16
+    return (
+        (line >> config.l2_interleave_bits) * 0x2545F4914F6CDD1D >> 40 & 0xFFFF
+    ) * config.l2_partitions >> 16
 
 
 @inline
@@ -27,7 +29,11 @@ def _visit(m: Machine, partition: int, line: int, cycle: int, ticks: int) -> tup
     config = run.config
     index, ticks = cache.spread(line, config.l2_sets), max(ticks, config.l2_request_ticks)
     cycle = reserve(
-        m, m.slices, partition * config.l2_slices + cache.spread(line >> config.l2_interleave_bits, config.l2_slices), cycle, ticks
+        m,
+        m.slices,
+        partition * config.l2_slices + cache.spread(line >> config.l2_interleave_bits, config.l2_slices),
+        cycle,
+        ticks,
     )
     first = (partition * config.l2_sets + index) * config.l2_ways
     way = cache.find(m.l2_tags, first, config.l2_ways, line)

@@ -10,6 +10,7 @@ from tracekit.engine.state import (
     DEPENDENCY,
     FENCE,
     FETCH,
+    LATEST_COMPARISON,
     LOAD_STORE_UNIT,
     MEMORY_WAIT,
     UNITS,
@@ -50,6 +51,8 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     latest = warp.next_access << CAUSE_BITS | DEPENDENCY if op.unit == LOAD_STORE_UNIT else 0
     for operand in range(op.operands, op.operands + op.reads):
         latest = max(latest, m.scoreboard[warp.scoreboard + m.operands[operand]])
+    if not warp.mask:
+        latest = max(latest, m.scoreboard[warp.scoreboard + LATEST_COMPARISON])
     if op.action >= ASYNC_WAIT:
         if op.action == FENCE:
             latest = max(latest, warp.stores_done << CAUSE_BITS | MEMORY_WAIT)

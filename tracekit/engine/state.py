@@ -30,6 +30,7 @@ LOAD_STORE_UNIT = UNITS.index("load_store")
  FETCH) = range(len(CAUSES))  # fmt: skip
 # A scoreboard entry is `cycle << CAUSE_BITS | cause`, so that one maximum finds both.
 CAUSE_BITS = 4
+LATEST_COMPARISON = 0  # the entry that stands in for the predicates that a trace lacks
 
 # What an instruction does beyond using its unit. Those from BRANCH on never share an issue slot.
 (ARITHMETIC, CONSTANT, SHARED_ACCESS, LOAD, STORE, ATOMIC, ASYNC_COMMIT, BRANCH, CLOCK, ASYNC_WAIT, FENCE,
@@ -312,6 +313,7 @@ class Config:
     l1_banked: bool
     local_write_back: bool
     request_ticks: int
+    store_ticks: int
     write_sector_ticks: int
     read_sector_ticks: int
     path_queue_ticks: int

@@ -148,6 +148,7 @@ class L1(Section):
 
 class Interconnect(Section):
     request_cycles: Duration = _doc("an SM's time to send one request")
+    store_cycles: Duration = _doc("least time to send a store, with its byte mask")
     write_bytes_per_cycle: Rate = _doc("from one SM to L2")
     read_bytes_per_cycle: Rate = _doc("from L2 to one SM")
     queue_cycles: Cycles = _doc("backlog at which the load/store unit is held up")
