@@ -138,7 +138,9 @@ def sgemm(
         kernel.shared(1)
     c = kernel.array(n, align(m, vwm), stepped=assembly)
     sums = [[kernel.zero() for _ in range(a.share)] for _ in range(b.share)]
-    multiply = partial(_multiply, a, b, sums, kwi, assembly or sb)
+    # A compiler hoists all of B's share only from global memory, and only while nothing spills.
+    just_in_time = assembly or sb or a.share * b.share > gpu.sm.registers_per_thread
+    multiply = partial(_multiply, a, b, sums, kwi, just_in_time)
     copies = _copies(a, b, kernel.thread.x + kernel.thread.y * mdimc, threads, kwg)
     _run_tiles(kernel, copies, multiply, k, kwg, prefetch)
     for own, row in enumerate(sums):

@@ -6,6 +6,7 @@ Spilling comes after scheduling, as in ptxas, so an unrolled loop reloads an acc
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 from tracekit.sources.generators.code import WORD, Array, Group, Op, Value, align, fresh, sized
 from tracekit.sources.generators.compiler.liveness import live_ranges, pressure
@@ -13,6 +14,10 @@ from tracekit.sources.generators.index import Loop
 
 _STACK = Array("local", 0, 0, WORD)
 _SCRATCH_REGISTERS = 3  # kept free for reloaded values
+# Once it must spill, a compiler leaves this share of the registers to short-lived values, and overlaps one
+# reload in so many with the one before. Both are fitted to SGEMM timings.
+_WORKING_SHARE, _RELOADS_PER_OVERLAP = 0.39, 4
+_OVERLAP_REACH = 12  # operations
 
 
 def spill(ops: list[Op], registers: int, margin: int) -> list[Op]:
@@ -41,7 +46,19 @@ def spill(ops: list[Op], registers: int, margin: int) -> list[Op]:
         rewritten.append(replace(op, result=op.result and scratch.get(op.result, op.result), sources=sources))
         if op.result in scratch:
             rewritten.append(transfer("STL", op.values[0], scratch[op.values[0]], op))
-    return rewritten
+    return _overlap_reloads(rewritten)
+
+
+def _overlap_reloads(ops: list[Op]) -> list[Op]:
+    """Move some reloads up beside the one before, where that is near and neither depends on a store between."""
+    reloads = [position for position, op in enumerate(ops) if op.opcode.startswith("LDL")]
+    for earlier, later in list(pairwise(reloads))[::_RELOADS_PER_OVERLAP]:
+        between = ops[earlier:later]
+        if len(between) <= _OVERLAP_REACH and not any(
+            op.is_fence or op.element is ops[later].element for op in between
+        ):
+            ops.insert(earlier + 1, ops.pop(later))
+    return ops
 
 
 def _choose(ops: list[Op], registers: int) -> dict[Group, int]:
@@ -62,9 +79,15 @@ def _choose(ops: list[Op], registers: int) -> dict[Group, int]:
     candidates = sorted(ranges, key=lambda g: traffic[g] / (g.words * (ranges[g][1] - ranges[g][0])))
     slots: dict[Group, int] = {}
     top = 0
+    lasting = {group for group, (first, last) in ranges.items() if 4 * (last - first) > len(ops)}
+    excess = (
+        pressure(ops, {group: ranges[group] for group in lasting}).max() - (1 - _WORKING_SHARE) * registers
+    )
     for group in candidates:
         span = slice(*ranges[group])
-        if live[span].max() > registers - _SCRATCH_REGISTERS and span.stop - span.start > 1:
+        crowded = live[span].max() > registers - _SCRATCH_REGISTERS and span.stop - span.start > 1
+        if crowded or (excess > 0 and group in lasting):
+            excess -= group.words * (group in lasting)
             live[span] -= group.words
             slots[group] = align(top, group.words)
             top = slots[group] + group.words
