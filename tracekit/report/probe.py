@@ -35,7 +35,7 @@ def sweep_chart(found: Probe, name: str) -> alt.FacetChart:
     return (
         alt.layer(curves, steps, data=data.filter(pl.col("pattern").is_in(patterns)))
         .facet(alt.Facet("pattern:N", title=None, sort=patterns), columns=3)
-        .resolve_scale(y="independent")
+        .resolve_scale(x="independent", y="independent")
         .properties(title=alt.Title(f"{name}: {found.origin} latency", subtitle="Rings mark the steps."))
     )
 

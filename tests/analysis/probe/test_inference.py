@@ -52,6 +52,12 @@ def test_extreme_tables(entries):
     assert (found.structure, found.entries, found.capacity) == ("per-line", entries, entries)
 
 
+def test_a_merge_step_is_not_taken_for_a_second_table():
+    # Nine warps of two loads pass 8 merges and 16 instructions at once.
+    found = probed(lines=16, merges=8)
+    assert (found.structure, found.entries, found.merges) == ("per-line", 16, 8)
+
+
 def test_a_card_can_have_both_tables():
     found = probed(lines=128, instructions=20)
     assert (found.structure, found.entries, found.capacity) == ("both", 128, 128)

@@ -8,6 +8,7 @@ import numpy as np
 from tracekit.analysis.probe.cases import Case, Demand
 from tracekit.analysis.probe.steps import CONVINCING, QUICK, Edge
 
+TABLES = ("lines", "instructions")  # what an entry may hold
 _AS_GOOD = 2.0  # explanations this close in evidence cannot be told apart
 _QUICK_BY_CHANCE = 0.1
 _MOST_ROUNDS = 8
@@ -85,7 +86,10 @@ def _best(edges: Sequence[Edge], others: Sequence[Limit]) -> Limit | None:
     if not fitted:
         return None
     best = max(fitted, key=lambda limit: limit.evidence)
-    first, *rivals = (limit for limit in fitted if limit is best or _is_rival(limit, best))
+    tied = [limit for limit in fitted if limit is best or _is_rival(limit, best)]
+    if any(limit.on in TABLES for limit in others):  # a second table only where nothing else will do
+        tied = [limit for limit in tied if limit.on not in TABLES] or tied
+    first, *rivals = tied
     return first._replace(rivals=tuple(rivals))
 
 

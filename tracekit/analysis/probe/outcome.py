@@ -10,7 +10,7 @@ from typing import Any, Literal
 import polars as pl
 
 from tracekit.analysis.probe.cases import Case, Demand
-from tracekit.analysis.probe.limits import Limit, find_limits
+from tracekit.analysis.probe.limits import TABLES, Limit, find_limits
 from tracekit.analysis.probe.steps import QUICK, Edge, find_edges, round_trip
 from tracekit.files import PathLike, atomic_output
 from tracekit.trace.chunk import WARP_SIZE
@@ -46,7 +46,7 @@ class Probe:
     @property
     def structure(self) -> str | None:
         """`per-line`, `per-instruction`, `both` or `undetermined`; None if no entries were found."""
-        tables = [limit for on, limit in self._limits.items() if on in ("lines", "instructions")]
+        tables = [limit for on, limit in self._limits.items() if on in TABLES]
         if not tables:
             return None
         if any(limit.rivals for limit in tables):

@@ -70,7 +70,7 @@ def build(study: StudyRun, options: Options) -> Finding:
         notes = " ".join(probe_tables.caveats(found))
         items += [sweep_chart(found, name), demand_chart(found, name), *filter(None, [notes])]
     sentences = [_ratio(probes, *pair) for pair in options.ratios]
-    sentences = sentences or [probe_tables.headline(found) for found in probes.values()]
+    sentences = sentences or [f"{name}: {probe_tables.findings(found)}." for name, found in probes.items()]
     data = {
         part: pl.concat(
             getattr(found, part).select(pl.lit(name).alias("source"), pl.exclude("alternatives"))
