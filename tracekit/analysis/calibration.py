@@ -130,6 +130,21 @@ def _estimate(
     return Estimate(*known, value, *bounds, noise / left * (parameter.high - parameter.low), True, note)
 
 
+def _polish(parameters: Sequence[Parameter], positions: Any, residuals: Residuals, steps: int) -> Any:
+    """Take the best small move of one parameter, while one helps. A slope across a step misleads."""
+    least = np.array([parameter.is_whole / (parameter.high - parameter.low) for parameter in parameters])
+    reach = STEP
+    for _ in range(steps):
+        sizes = np.diag(np.maximum(reach, least))
+        moves = np.clip([positions, *(positions - sizes), *(positions + sizes)], 0, 1)
+        costs = _cost(residuals([_values(parameters, move) for move in moves]))
+        if min(costs) < 0.99 * costs[0]:
+            positions = moves[np.argmin(costs)]
+        elif (reach := reach / 3) < STEP / 10:
+            break
+    return positions
+
+
 def fit(parameters: Sequence[Parameter], residuals: Residuals, steps: int) -> list[Estimate]:
     """Scan each range for a better start, descend from there, and repeat while a scan still finds one."""
     positions = np.array([parameter.position(parameter.start) for parameter in parameters], float)
@@ -140,7 +155,7 @@ def fit(parameters: Sequence[Parameter], residuals: Residuals, steps: int) -> li
         start = positions if better is None else better
         if np.isnan(residuals([_values(parameters, start)])).any():
             raise InputError("the kernels cannot be replayed at the values tried; narrow the bounds")
-        positions = _descend(parameters, start, residuals, steps)
+        positions = _polish(parameters, _descend(parameters, start, residuals, steps), residuals, steps)
     values = _values(parameters, positions)
     left = np.array(residuals([values])[0])
     noise = max(LEAST_NOISE, float(np.sqrt(np.sum(left**2) / max(1, len(left) - len(parameters)))))
