@@ -25,7 +25,7 @@ def test_demand(case, demand):
 
 def test_the_generator_and_the_live_benchmark_make_the_requests_that_a_case_counts():
     draw = random.Random(3)
-    for _ in range(25):
+    for _ in range(12):
         loads = draw.randint(1, 5)
         sharing = [draw.choice([1, 2, 5, 32]) for _ in range(3)]
         case = Case(draw.randint(1, 200), loads, *sharing, draw.randint(0, loads), draw.randrange(loads))

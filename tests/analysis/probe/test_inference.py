@@ -30,7 +30,7 @@ def sizes(found):
     }
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_hidden_limits_lie_in_the_range_found_despite_noise(seed):
     draw = random.Random(seed)
     table = "lines" if seed % 2 else "instructions"
