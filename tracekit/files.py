@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,21 +19,38 @@ KIND_KEY = b"tracekit.kind"
 VERSION_KEY = b"tracekit.version"
 CHECKSUM_KEY = b"tracekit.crc32"
 ARROW_MAGIC = b"ARROW1"
+_BODY_OFFSET = 8  # past the magic and its padding
+
+
+def check_not_an_input(output: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse to write over a file that the same command reads. `file.py:name` stands for its file."""
+    if not (output and os.path.exists(output)):
+        return
+    for name in filter(None, inputs):
+        path = re.sub(r"(?<=\.py):.*", "", os.fspath(name))
+        if os.path.exists(path) and os.path.samefile(output, path):
+            raise InputError(f"{output}: the output would replace an input")
 
 
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once the block ends without error."""
-    target = Path(path)
-    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}-{target.name}")
+    """Yield a hidden scratch path that replaces `path` once the block ends without error."""
+    target = Path(os.path.realpath(path))
+    if os.path.exists(path) and not os.path.isfile(path):  # a rename would take a device's or a pipe's place
+        raise InputError(
+            f"cannot write {path}: it is a {'folder' if target.is_dir() else 'device or a pipe'}"
+        )
+    scratch = target.with_name(f".{uuid.uuid4().hex[:12]}-{target.name[-40:]}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(target)
     except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+        raise InputError(
+            f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}"
+        ) from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
 
 
@@ -115,4 +133,11 @@ class ArrowReader:
         return batch
 
     def table(self) -> pa.Table:
+        # No checksum covers the footer's list of batches, so count those in the body too.
+        with _reading(self.path), pa.memory_map(str(self.path)) as file:
+            file.seek(_BODY_OFFSET)
+            if sum(
+                message.type == "record batch" for message in pa.ipc.MessageReader.open_stream(file)
+            ) != len(self):
+                raise ValueError("its footer and its body list different batches")
         return pa.Table.from_batches(map(self.batch, range(len(self))), self._reader.schema)

@@ -7,10 +7,11 @@ from typing import Any, get_args
 import polars as pl
 
 from tracekit.engine.card import Card
-from tracekit.engine.replay import Caches, Progress, configured_gpu, configured_model, replay_kernels
+from tracekit.engine.replay import Caches, configured_gpu, configured_model, replay_kernels
 from tracekit.errors import unknown, warn
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
+from tracekit.progress import Progress
 from tracekit.results import Results
 from tracekit.sources.open import open_trace
 from tracekit.trace.kernel import Kernel, Trace

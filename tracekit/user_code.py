@@ -9,6 +9,12 @@ from types import ModuleType
 from tracekit.errors import InputError
 
 
+def place_of(error: Exception, path: str | None) -> str | None:
+    """The file and its last line that `error` passed through, if it did."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+    return f"{path}, line {lines[-1]}" if lines else None
+
+
 def load_file(path: str) -> ModuleType:
     """The file as a module. It runs again only when its content changes."""
     try:
@@ -23,9 +29,5 @@ def load_file(path: str) -> ModuleType:
             exec(compile(source, path, "exec"), vars(module))
         except Exception as error:
             del sys.modules[name]
-            lines = [
-                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
-            ]
-            where = f"{path}, line {lines[-1]}" if lines else path
-            raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+            raise InputError(f"{place_of(error, path) or path}: {type(error).__name__}: {error}") from error
     return sys.modules[name]

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 from tracekit import InputError, TracekitWarning, factorial
-from tracekit.analysis.factorial.fit import student_t
 
 
 def ratios(frame, metric="time_s"):
@@ -52,13 +51,6 @@ def test_intervals_cover_the_truth_about_as_often_as_they_claim():
         effect = factorial(noisy).effects.row(0, named=True)
         covered.append(effect["low"] < 0.9 < effect["high"])
     assert 0.89 < np.mean(covered) < 0.995
-
-
-@pytest.mark.parametrize(
-    ("freedom", "tabled"), [(1, 12.706), (2, 4.303), (3, 3.182), (10, 2.228), (1000, 1.962)]
-)
-def test_student_t(freedom, tabled):
-    assert student_t(freedom) == pytest.approx(tabled, rel=0.01)
 
 
 def test_a_fraction_names_what_it_cannot_tell_apart():

@@ -40,7 +40,7 @@ def test_a_failed_import_keeps_the_earlier_output(cli, tmp_path):
 def test_import_does_not_replace_its_source(cli, tmp_path):
     folder = shutil.copytree(VECADD, tmp_path / "copy")
     result = cli("import", folder, "-o", folder / "kernel-1.traceg.xz")
-    assert result.exit_code == 2 and "would replace the source" in result.stderr
+    assert result.exit_code == 2 and "would replace an input" in result.stderr
 
 
 def test_info_lists_each_row_of_a_table_and_takes_column_names(cli, tmp_path):

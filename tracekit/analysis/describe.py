@@ -12,6 +12,7 @@ from tracekit.metrics import METRICS
 from tracekit.results import read_results
 from tracekit.sources.open import open_trace, text_format
 from tracekit.trace.flat import kernel_counts
+from tracekit.trace.kernel import Trace
 
 Record = dict[str, Any]
 
@@ -26,8 +27,7 @@ def _pairs(pairs: list[dict[str, str]] | None) -> dict[str, str]:
     return {pair["key"]: pair["value"] for pair in pairs or ()}
 
 
-def _trace(path: PathLike, header: dict[str, Any]) -> list[Record]:
-    kernels = list(open_trace(path, **header))
+def _trace(kernels: Trace) -> list[Record]:
     return [
         _known(counts | {"parameters": dict(kernel.launch.parameters), "notes": dict(kernel.launch.notes)})
         for kernel, counts in zip(kernels, kernel_counts(kernels).to_dicts(), strict=True)
@@ -59,7 +59,14 @@ def _measurements(path: PathLike, columns: Mapping[str, str] | None, decimal: st
 
 
 def describe(
-    path: PathLike, *, columns: Mapping[str, str] | None = None, decimal: str | None = None, **header: Any
+    path: PathLike,
+    *,
+    columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+    registers: int | None = None,
+    shared_bytes: int | None = None,
+    architecture: int | None = None,
+    partial: bool = False,
 ) -> dict[str, Any]:
     """The `kind` of a file (trace, results or measurements), and its `kernels` with what is known of each.
 
@@ -69,7 +76,10 @@ def describe(
     if kind == "results":
         kernels = [_known(row) for row in read_results(path).kernels.fill_nan(None).to_dicts()]
     elif kind == "trace" or (kind is None and text_format(Path(path))):
-        kind, kernels = "trace", _trace(path, header)
+        trace = open_trace(
+            path, registers=registers, shared_bytes=shared_bytes, architecture=architecture, partial=partial
+        )
+        kind, kernels = "trace", _trace(trace)
     else:
         kind, kernels = "measurements", _measurements(path, columns, decimal)
     return {"kind": kind, "kernels": kernels}

@@ -7,11 +7,12 @@ from typing import Any
 import polars as pl
 
 from tracekit.engine.decode import decode
-from tracekit.engine.replay import Caches, Progress, configured_gpu
+from tracekit.engine.replay import Caches, configured_gpu
 from tracekit.engine.scalar_unit import SCALAR_UNIT, with_scalar_unit
 from tracekit.errors import InputError
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
+from tracekit.progress import Progress
 from tracekit.results import Results
 from tracekit.simulate import replay
 from tracekit.sources.open import open_trace

@@ -3,8 +3,12 @@
 import atexit
 import gc
 import pkgutil
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -12,12 +16,30 @@ import click
 
 from tracekit.errors import InputError, ReplayError, TracekitWarning
 
-BAD_INPUT, REPLAY_FAILED, INTERRUPTED = 2, 3, 130
+GATE_FAILED, BAD_INPUT, REPLAY_FAILED, INTERRUPTED = 1, 2, 3, 130
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     click.echo(f"warning: {message}", err=True)
+
+
+@contextmanager
+def _kill_as_interrupt() -> Iterator[None]:
+    """`kill` then unwinds as Ctrl-C does, which removes unfinished output. A second one is final."""
+
+    def interrupt(*_: Any) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():  # the only one that gets signals
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 class Commands(click.Group):
@@ -36,13 +58,18 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), _kill_as_interrupt():
                 warnings.simplefilter("always", TracekitWarning)
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except (InputError, ReplayError) as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(BAD_INPUT if isinstance(error, InputError) else REPLAY_FAILED)
+        except BrokenPipeError:  # click ends quietly
+            raise
+        except OSError as error:  # a full disk under standard output, a temporary file or Numba's cache
+            click.echo(f"error: {error}", err=True)
+            sys.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(INTERRUPTED)
@@ -52,6 +79,8 @@ class Commands(click.Group):
 @click.version_option(package_name="gpu-tracekit", prog_name="tracekit")
 def main() -> None:
     """Replay GPU traces through scheduler and MSHR models, and diff them against hardware.
+
+    Exit status: 0 success, 1 a gate failed, 2 bad input, 3 the replay itself failed.
 
     \b
     Example:

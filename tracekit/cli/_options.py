@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 
-def _parse_settings(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _assignments(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     settings = {}
     for setting in given:
         key, equals, value = setting.partition("=")
@@ -24,7 +24,7 @@ set_option = click.option(
     "settings",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_parse_settings,
+    callback=_assignments,
     help="Override a GPU figure (l2.bytes) or a model's parameter (mshr.entries). Repeatable.",
 )
 caches_option = click.option(
@@ -32,6 +32,34 @@ caches_option = click.option(
     type=click.Choice(["cold", "carry", "warm"], case_sensitive=False),
     help="L2 before each kernel: flushed (the default), as the last kernel left it, or holding its data.",
 )
+sample_option = click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OLD=NEW",
+    callback=_assignments,
+    help="Read a table's column as a parameter or metric; OLD= leaves it out.",
+)
+decimal_option = click.option(
+    "--decimal", type=click.Choice(["point", "comma"]), help="For a table where 1.234 is ambiguous."
+)
+
+
+def table_options(command: Any) -> Any:
+    """The keyword arguments of `read_measurements`."""
+    where = click.option(
+        "--where", multiple=True, metavar="CONDITION", help="Keep rows like impl=MAGMA or 'n>=1000'."
+    )
+    constant = click.option(
+        "--constant",
+        "constants",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_assignments,
+        help="Add what the table leaves unsaid, such as n=2048 or gpu=gtx680.",
+    )
+    return where(column_option(constant(decimal_option(command))))
 
 
 def model_options(command: Any) -> Any:

@@ -12,6 +12,9 @@ import click
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from tracekit.report.tables import Table as TextTable
+
+ROWS_SHOWN = 30
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
 
@@ -25,6 +28,21 @@ def console() -> Console:
 
     terminal = Console()
     return Console(markup=False, highlight=False, emoji=False, width=None if terminal.is_terminal else 120)
+
+
+def print_table(table: TextTable, most: int = ROWS_SHOWN) -> None:
+    from rich import box
+    from rich.table import Table
+
+    out = console()
+    shown = Table(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(table.title))
+    for header in table.frame.columns:
+        shown.add_column(header, justify="right" if header in table.right else "left", overflow="fold")
+    for row in table.frame.head(most).iter_rows():
+        shown.add_row(*row)
+    out.print(shown)
+    if table.frame.height > most:
+        out.print(f"  … and {table.frame.height - most:,} more; --json lists them all\n")
 
 
 @contextmanager

@@ -1,12 +1,8 @@
 """What the commands that make many replays share."""
 
-import os
-from collections.abc import Iterable
 from typing import Any
 
 import click
-
-from tracekit.errors import InputError
 
 MESSAGES_SHOWN = 10
 
@@ -33,9 +29,3 @@ def print_messages(prefix: str, messages: list[str]) -> None:
         click.echo(f"{prefix}: {message}", err=True)
     if len(messages) > MESSAGES_SHOWN:
         click.echo(f"{prefix}: … and {len(messages) - MESSAGES_SHOWN:,} more", err=True)
-
-
-def check_not_an_input(output: str, inputs: Iterable[str]) -> None:
-    for name in inputs:
-        if os.path.exists(output) and os.path.exists(name) and os.path.samefile(output, name):
-            raise InputError(f"{output}: the output would replace an input")

@@ -37,11 +37,6 @@ def summary_document(results: Results) -> dict[str, Any]:
     }
 
 
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.4g} {unit}"
-
-
 def _table(*headings: str, text_columns: tuple[int, ...] = (0,)) -> Table:
     table = Table(box=None, padding=(0, 0, 0, 2), show_header=any(headings))
     for index, heading in enumerate(headings):
@@ -56,7 +51,7 @@ def _sectors_read(total: int, hits: int) -> str:
 def _headline(kernel: dict[str, Any]) -> Table:
     k = kernel
     rows = {
-        "time": f"{duration(k['time_s'])} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
+        "time": f"{quantity(k['time_s'], 's')} ({k['cycles']:,} cycles, {k['active_cycles']:,} active)",
         "energy": k["power_w"] and f"{quantity(k['energy_j'], 'J')} at {k['power_w']:,.0f} W",
         "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
         "sampled": k["simulated_share"] < 1
@@ -120,11 +115,12 @@ def print_summary(results: Results) -> None:
     if len(kernels) > 1:
         table = _table("launch", "kernel", "time", "cycles", "IPC", text_columns=(1,))
         for k in longest.head(_KERNELS_LISTED).sort("launch").to_dicts():
-            cells = short_name(k["name"]), duration(k["time_s"]), f"{k['cycles']:,}", f"{k['ipc']:.2f}"
+            cells = short_name(k["name"]), quantity(k["time_s"], "s"), f"{k['cycles']:,}", f"{k['ipc']:.2f}"
             table.add_row(str(k["launch"]), *cells)
         listed = f"; the {_KERNELS_LISTED} longest" if len(kernels) > _KERNELS_LISTED else ""
         out.print(
-            f"\n{len(kernels):,} kernels, {duration(float(kernels['time_s'].sum()))} in all{listed}", table
+            f"\n{len(kernels):,} kernels, {quantity(float(kernels['time_s'].sum()), 's')} in all{listed}",
+            table,
         )
     for kernel in longest.head(_KERNELS_IN_FULL).sort("launch").to_dicts():
         _print_kernel(out, kernel, results)

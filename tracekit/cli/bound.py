@@ -3,8 +3,7 @@ from typing import Any
 import click
 
 from tracekit.cli._options import caches_option, gpu_option, model_options, selection_options, set_option
-from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli.diff import print_table
+from tracekit.cli._output import console, json_option, print_json, print_table, progress_bar
 
 _KERNELS_IN_FULL = 3
 

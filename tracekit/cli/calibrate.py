@@ -1,5 +1,3 @@
-"""`tracekit calibrate`."""
-
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
@@ -8,7 +6,7 @@ import click
 
 from tracekit.cli._options import caches_option
 from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli._running import check_not_an_input, runner_options
+from tracekit.cli._running import runner_options
 
 if TYPE_CHECKING:
     from tracekit.study.calibration import Bounds, Calibration
@@ -63,9 +61,7 @@ def _print(found: Calibration) -> None:
     metavar="SHARE",
     help="Kernels kept out of the fit.  [default: the study's, else 0.3]",
 )
-@click.option(
-    "--steps", type=int, default=20, show_default=True, help="The most steps of each descent."
-)
+@click.option("--steps", type=int, default=20, show_default=True, help="The most steps of each descent.")
 @runner_options
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False), metavar="GPU.toml", help="Write the fitted GPU file."
@@ -80,6 +76,7 @@ def command(sources: tuple[str, ...], output: str | None, as_json: bool, **optio
       tracekit calibrate 'runs/*' --gpu h100 --measurements 'runs/*/ncu-*.csv' --fit launch.overhead_us
     """
     from tracekit.errors import warn
+    from tracekit.files import check_not_an_input
     from tracekit.study.calibration import calibrate
 
     table = {key: options.pop(key) or None for key in ("measurements", "metric", "caches", "sample")}
@@ -88,8 +85,7 @@ def command(sources: tuple[str, ...], output: str | None, as_json: bool, **optio
         raise click.UsageError("a study names its own sources, measurements, metric, caches and sampling")
     if not (is_study or (options["gpu"] and table["measurements"])):
         raise click.UsageError("give a study file, or sources with --gpu and --measurements")
-    if output:
-        check_not_an_input(output, [*sources, options["gpu"] or "", *(table["measurements"] or ())])
+    check_not_an_input(output, [*sources, options["gpu"], *(table["measurements"] or ())])
     with progress_bar() as progress:
         study = sources[0] if is_study else table | {"sources": sources, "gpus": options["gpu"]}
         found = calibrate(study, progress=progress, **options)

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import click
 
-from tracekit.cli._output import progress_bar
-from tracekit.cli.diff import print_table
+from tracekit.cli._output import print_table, progress_bar
 
 
 def _next_steps(folder: Path) -> list[str]:
@@ -38,15 +37,14 @@ def command(output: Path) -> None:
     Example:
       tracekit demo -o demo
     """
-    from tracekit.cli._summary import duration
     from tracekit.report import diff_tables
     from tracekit.report.demo import demo
-    from tracekit.report.tables import text_table
+    from tracekit.report.tables import quantity, text_table
 
     with progress_bar() as progress:
         done = demo(output, progress=progress)
     times = done.kernels.pivot("gpu", index="workload", values="time_s", aggregate_function="sum")
-    rows = [[workload, *map(duration, seconds)] for workload, *seconds in times.rows()]
+    rows = [[workload, *(quantity(each, "s") for each in seconds)] for workload, *seconds in times.rows()]
     print_table(text_table("Simulated time", times.columns, rows, times.columns[1:]))
     click.echo(
         "All three ran the H100's code. Where a card lacks an instruction, the nearest class stood in.\n"

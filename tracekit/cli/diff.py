@@ -1,5 +1,3 @@
-"""`tracekit diff`."""
-
 from __future__ import annotations
 
 import sys
@@ -7,36 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekit.cli._output import console, json_option, print_json
+from tracekit.cli import GATE_FAILED
+from tracekit.cli._options import table_options
+from tracekit.cli._output import console, json_option, print_json, print_table
 
 if TYPE_CHECKING:
     from tracekit.analysis.diff import Diff
-    from tracekit.report.tables import Table as TextTable
-
-GATE_FAILED = 1
-ROWS_SHOWN = 30
-
-
-def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    for text in texts:
-        if "=" not in text[1:]:
-            raise click.BadParameter(f"{text!r} is not of the form NAME=VALUE")
-    return dict(text.split("=", 1) for text in texts)
-
-
-def print_table(table: TextTable, most: int = ROWS_SHOWN) -> None:
-    from rich import box
-    from rich.table import Table
-
-    out = console()
-    shown = Table(title=table.title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(table.title))
-    for header in table.frame.columns:
-        shown.add_column(header, justify="right" if header in table.right else "left", overflow="fold")
-    for row in table.frame.head(most).iter_rows():
-        shown.add_row(*row)
-    out.print(shown)
-    if table.frame.height > most:
-        out.print(f"  … and {table.frame.height - most:,} more; --json lists them all\n")
 
 
 def _print(found: Diff) -> None:
@@ -56,25 +30,8 @@ def _print(found: Diff) -> None:
 @click.option("--allow-unmatched", is_flag=True, help="Pass although kernels or rows have no partner.")
 @click.option("--allow-missing-metric", is_flag=True, help="Pass although some pairs lack the metric.")
 @click.option("--allow-other-card", is_flag=True, help="Pass although another card was measured.")
-@click.option("--where", multiple=True, metavar="CONDITION", help="Keep rows like impl=MAGMA or 'n>=1000'.")
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="OLD=NEW",
-    callback=_assignments,
-    help="Read a column as a parameter or metric; OLD= leaves it out.",
-)
-@click.option(
-    "--constant",
-    "constants",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=_assignments,
-    help="Add what the table leaves unsaid, such as n=2048 or gpu=gtx680.",
-)
+@table_options
 @click.option("--sum-kernels", is_flag=True, help="A row measures all the kernels of a routine together.")
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For a file where 1.234 is ambiguous.")
 @click.option("-o", "--output", metavar="PAGE.html", help="Write an offline page of charts.")
 @json_option
 def command(
@@ -91,13 +48,12 @@ def command(
       tracekit diff symv.arrow ssymv.csv --where impl=MAGMA --where uplo=Lower --sum-kernels
       tracekit diff gto.arrow lrr.arrow
     """
-    from pathlib import Path
 
     from tracekit.analysis.diff import diff
-    from tracekit.errors import InputError, warn
+    from tracekit.errors import warn
+    from tracekit.files import check_not_an_input
 
-    if output and Path(output).resolve() in [Path(path).resolve() for path in (results, *measurements)]:
-        raise InputError(f"the page would overwrite its input {output}")
+    check_not_an_input(output, [results, *measurements])
     found = diff(results, measurements, **options)
     if output:
         from tracekit.report.diff import diff_page

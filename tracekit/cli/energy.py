@@ -4,9 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekit.cli._options import caches_option, model_options, refuse_options, selection_options, set_option
-from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli.diff import print_table
+from tracekit.cli._options import (
+    caches_option,
+    model_options,
+    refuse_options,
+    sample_option,
+    selection_options,
+    set_option,
+)
+from tracekit.cli._output import console, json_option, print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
     from tracekit.results import Results
@@ -146,7 +152,7 @@ _KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
 @set_option
 @selection_options
 @caches_option
-@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@sample_option
 @click.option(
     "--threshold", "threshold_w", type=float, metavar="WATTS", help="Log: the card is active above this."
 )

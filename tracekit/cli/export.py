@@ -19,9 +19,12 @@ def command(trace: Path, output: Path, compress: bool) -> None:
     Example:
       tracekit export app.arrow --format accelsim -o app-traces
     """
+    from tracekit.files import check_not_an_input
     from tracekit.sources.accelsim.write import export_accelsim
     from tracekit.sources.open import open_trace
 
+    check_not_an_input(output, [trace])
+    check_not_an_input(output / "kernelslist.g", [trace])
     with progress_bar() as progress:
         export_accelsim(open_trace(trace), output, compress=compress, progress=progress)
     click.echo(f"wrote {output / 'kernelslist.g'}")

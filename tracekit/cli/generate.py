@@ -22,10 +22,13 @@ def command(spec: str, gpu: str, output: Path) -> None:
       tracekit generate symv:n=4096,algorithm=reuse,precision=double --gpu c2050 -o symv.arrow
       tracekit generate loads:warps=11,loads=6 --gpu gtx470 -o loads.arrow
     """
-    import tracekit
+    from tracekit.files import check_not_an_input
+    from tracekit.sources.generators import generate
+    from tracekit.trace.file import write_trace
 
-    kernels = tracekit.generate(spec, gpu)
-    tracekit.write_trace(kernels, output)
+    check_not_an_input(output, [spec, gpu])
+    kernels = generate(spec, gpu)
+    write_trace(kernels, output)
     for launch in (kernel.launch for kernel in kernels):
         click.echo(
             f"{launch.name}: {launch.blocks:,} x {launch.threads_per_block} threads, "

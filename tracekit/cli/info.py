@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from tracekit.cli._header import header_options
-from tracekit.cli._options import _parse_settings
+from tracekit.cli._options import column_option, decimal_option
 from tracekit.cli._output import console, json_option, print_json
 
 _MAX_ROWS = 50
@@ -83,15 +83,8 @@ def _print_table(file: Path, kind: str, kernels: list[dict[str, Any]]) -> None:
 @click.command("info")
 @click.argument("file", type=click.Path(path_type=Path))
 @header_options
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="OLD=NEW",
-    callback=_parse_settings,
-    help="Read a table's column as a parameter or metric; OLD= leaves it out.",
-)
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="A table's decimal mark, if in doubt.")
+@column_option
+@decimal_option
 @json_option
 def command(file: Path, as_json: bool, **options: Any) -> None:
     """Show the kernels of a trace, results or any measurement file.

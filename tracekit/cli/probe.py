@@ -1,12 +1,9 @@
-"""`tracekit probe`."""
-
 from typing import Any
 
 import click
 
-from tracekit.cli._options import model_options, set_option
-from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli.diff import _assignments, print_table
+from tracekit.cli._options import model_options, set_option, table_options
+from tracekit.cli._output import console, json_option, print_json, print_table, progress_bar
 
 
 @click.command("probe")
@@ -20,24 +17,7 @@ from tracekit.cli.diff import _assignments, print_table
     type=click.Choice(["warm", "cold"], case_sensitive=False),
     help="Whether the loads hit in L2 (the default) or go to DRAM, whose longer trip shows larger limits.",
 )
-@click.option("--where", multiple=True, metavar="CONDITION", help="Keep rows like pattern=1 or 'loads<=4'.")
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="OLD=NEW",
-    callback=_assignments,
-    help="Read a column as threads, warps, loads, timed_cycles, …; OLD= leaves it out.",
-)
-@click.option(
-    "--constant",
-    "constants",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=_assignments,
-    help="Add what the table leaves unsaid, such as loads=2.",
-)
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For a file where 1.234 is ambiguous.")
+@table_options
 @click.option("--save", metavar="TABLE.csv", help="Write the latencies, for a later probe, diff or study.")
 @click.option("-o", "--output", metavar="PAGE.html", help="Write an offline page of charts.")
 @json_option
@@ -59,12 +39,12 @@ def command(
 
     from tracekit.analysis.probe import probe
     from tracekit.errors import InputError
+    from tracekit.files import check_not_an_input
 
-    inputs = [Path(path).resolve() for path in measurements]
-    for path in filter(None, (save, output)):
-        if Path(path).resolve() in inputs:
-            raise InputError(f"{path}: the output would overwrite an input, or the other output")
-        inputs.append(Path(path).resolve())
+    if save and output and Path(save).resolve() == Path(output).resolve():
+        raise InputError(f"{output}: --save and --output need different files")
+    for path in save, output:
+        check_not_an_input(path, [*measurements, options["gpu"], options["scheduler"], options["mshr"]])
     with progress_bar() as progress:
         found = probe(measurements or None, progress=progress, **options)
     if save:

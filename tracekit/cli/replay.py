@@ -4,7 +4,14 @@ from typing import Any
 import click
 
 from tracekit.cli._header import header_options
-from tracekit.cli._options import caches_option, gpu_option, model_options, selection_options, set_option
+from tracekit.cli._options import (
+    caches_option,
+    gpu_option,
+    model_options,
+    sample_option,
+    selection_options,
+    set_option,
+)
 from tracekit.cli._output import json_option, print_json, progress_bar
 from tracekit.errors import InputError
 
@@ -16,7 +23,7 @@ from tracekit.errors import InputError
 @set_option
 @selection_options
 @caches_option
-@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@sample_option
 @click.option(
     "--timeline",
     is_flag=False,
@@ -38,10 +45,10 @@ def command(source: str, output: str | None, timeline: str | None, as_json: bool
       tracekit replay sgemm:n=2048 --gpu gtx680 --sample -o run.arrow
     """
     from tracekit.cli._summary import print_summary, summary_document
+    from tracekit.files import check_not_an_input
     from tracekit.simulate import replay
 
-    if output and os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source):
-        raise InputError(f"{output}: the results would replace the trace")
+    check_not_an_input(output, [source, options["gpu"], options["scheduler"], options["mshr"]])
     if timeline == "":
         timeline = f"{os.path.splitext(output)[0]}.timeline.json" if output else "timeline.json"
     if timeline and not timeline.lower().endswith(".json"):

@@ -1,15 +1,12 @@
-"""`tracekit report`."""
-
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tracekit.cli import REPLAY_FAILED
+from tracekit.cli import GATE_FAILED, REPLAY_FAILED
 from tracekit.cli._output import json_option, print_json, progress_bar
 from tracekit.cli._running import print_messages, runner_options
-from tracekit.cli.diff import GATE_FAILED
 
 
 @click.command()

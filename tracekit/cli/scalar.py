@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekit.cli._options import caches_option, model_options, selection_options, set_option
-from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli.diff import print_table
+from tracekit.cli._options import caches_option, model_options, sample_option, selection_options, set_option
+from tracekit.cli._output import console, json_option, print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
     from tracekit.analysis.scalar import ScalarOpportunities
@@ -60,7 +59,7 @@ def _print(found: ScalarOpportunities, listing: bool) -> None:
 @set_option
 @selection_options
 @caches_option
-@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@sample_option
 @json_option
 def command(source: str, listing: bool, as_json: bool, **options: Any) -> None:
     """Find the instructions whose lanes all compute the same value.

@@ -1,5 +1,3 @@
-"""`tracekit sweep`."""
-
 from __future__ import annotations
 
 import re
@@ -9,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracekit.cli import REPLAY_FAILED
-from tracekit.cli._options import caches_option, selection_options
-from tracekit.cli._output import console, json_option, print_json, progress_bar
-from tracekit.cli._running import check_not_an_input, print_messages, runner_options
+from tracekit.cli._options import caches_option, sample_option, selection_options
+from tracekit.cli._output import ROWS_SHOWN, console, json_option, print_json, progress_bar
+from tracekit.cli._running import print_messages, runner_options
 
 if TYPE_CHECKING:
     import polars as pl
-
-ROWS_SHOWN = 30
 
 
 def _items(text: str) -> list[str]:
@@ -105,7 +101,7 @@ def _print(frame: pl.DataFrame, options: dict[str, Any]) -> None:
 )
 @selection_options
 @caches_option
-@click.option("--sample", is_flag=True, help="Simulate a representative part and extrapolate.")
+@sample_option
 @click.option("--allow-failures", is_flag=True, help="Exit with status 0 although some points fail.")
 @runner_options
 @click.option(
@@ -123,12 +119,15 @@ def command(output: str | None, as_json: bool, allow_failures: bool, **options: 
       tracekit sweep symv:n=1024 --gpu gtx580 --scheduler lrr,gto --set mshr.entries=8:64:8 -o sweep.csv
       tracekit sweep sgemm:n=512 --gpu gtx680,k20 --parameter mwg=32,64 --sample -o sweep.parquet
     """
+    from tracekit.files import check_not_an_input
     from tracekit.study.sweep import sweep
     from tracekit.study.tables import check_format, write_frame
 
     if output:
         check_format(output)
-        check_not_an_input(output, options["sources"])
+        check_not_an_input(
+            output, [name for key in ("sources", "gpus", "schedulers", "mshrs") for name in options[key]]
+        )
     with progress_bar() as progress:
         frame = sweep(progress=progress, **options)
     if output:

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import polars as pl
 from tracekit.analysis.diff import Diff, diff
 from tracekit.errors import TracekitWarning
 from tracekit.files import PathLike, atomic_output
+from tracekit.progress import Progress
 from tracekit.report.diff import diff_page
 from tracekit.simulate import replay
 from tracekit.sources.open import import_trace
@@ -40,7 +40,7 @@ def _workloads() -> list[tuple[str, Path, list[Path]]]:
     ]
 
 
-def demo(folder: PathLike = "demo", *, progress: Callable[[str, float], None] | None = None) -> Demo:
+def demo(folder: PathLike = "demo", *, progress: Progress | None = None) -> Demo:
     """Import the bundled traces, replay them on three generations, and diff the H100's against hardware.
 
     `folder` gets `diff.html`, and a folder for each workload with its trace, measurements and results.

@@ -14,7 +14,8 @@ from typing import Any
 import polars as pl
 
 from tracekit.errors import InputError, TracekitWarning
-from tracekit.files import PathLike, arrow_kind
+from tracekit.files import PathLike
+from tracekit.progress import Progress
 from tracekit.report.explain import explained
 from tracekit.report.folder import write_folder
 from tracekit.report.page import Page, Section
@@ -26,7 +27,7 @@ from tracekit.results import Results, read_results
 from tracekit.study.cache import engine_digest
 from tracekit.study.file import Study, read_study
 from tracekit.study.run import StudyRun
-from tracekit.study.runner import Progress, Runner
+from tracekit.study.runner import Runner
 from tracekit.study.schema import SectionOptions
 from tracekit.study.tables import runs_frame
 
@@ -174,7 +175,7 @@ def _open(
     """The finished replays, and the sections to build, each with its place among those of the file."""
     if isinstance(source, Results):
         run, kinds = explained(source, None, runner)
-    elif arrow_kind(source):
+    elif Path(source).suffix.lower() != ".toml":  # by name, so that no study can pose as results
         runner.inputs.path(str(source))
         run, kinds = explained(read_results(source), Path(source), runner)
     else:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracekit.errors import InputError, warn
+from tracekit.progress import Progress
 from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.text import LineError, text_blocks
 from tracekit.trace.checks import check_instruction, check_launch
@@ -171,9 +172,7 @@ class _KernelBuilder:
             yield Executions(np.array(list(rows), EXECUTION), np.array(lanes, np.int64))
 
 
-def import_mem_trace(
-    path: Path, writer: TraceWriter, overrides: Overrides, progress: Callable[[str, float], None]
-) -> None:
+def import_mem_trace(path: Path, writer: TraceWriter, overrides: Overrides, progress: Progress) -> None:
     reader = _Reader(path, overrides, lambda done: progress(path.name, done))
     done: set[tuple[int, int]] = set()
     number = 0

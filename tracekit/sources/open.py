@@ -3,12 +3,13 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tracekit.errors import InputError
-from tracekit.files import PathLike, arrow_kind
+from tracekit.files import PathLike, arrow_kind, check_not_an_input
 from tracekit.gpus import Gpu
+from tracekit.progress import Progress, silent
 from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.accelsim.listing import find_kernel_files
 from tracekit.sources.accelsim.read import import_accelsim
@@ -18,8 +19,6 @@ from tracekit.sources.sass import Listings
 from tracekit.sources.text import LineError, text_blocks
 from tracekit.trace.file import read_trace, trace_writer, write_trace
 from tracekit.trace.kernel import Kernel, Trace
-
-Progress = Callable[[str, float], None]
 
 _SIGNS = {
     "kernel": re.compile(rb"-kernel name *=|^#BEGIN_TB", re.MULTILINE | re.IGNORECASE),
@@ -48,8 +47,7 @@ def _is_stored(path: Path) -> bool:
 def _check_source_kept(origin: Path, path: PathLike) -> None:
     if Path(path).exists() and not _is_stored(origin):
         entries = find_kernel_files(origin, is_list=not origin.is_dir() and text_format(origin) == "list")
-        if any(os.path.samefile(path, each) for each in (origin, *(entry.path for entry in entries))):
-            raise InputError(f"{path}: the output would replace the source")
+        check_not_an_input(path, [origin, *(entry.path for entry in entries)])
 
 
 def import_trace(
@@ -72,8 +70,7 @@ def import_trace(
     origin, overrides = Path(source), Overrides(registers, shared_bytes, architecture)
     if sass:
         listings = Listings(sass)
-        if Path(path).exists() and any(map(Path(path).samefile, listings.files)):
-            raise InputError(f"{path}: the output would replace a listing")
+        check_not_an_input(path, listings.files)
         trace = open_trace(origin, **overrides._asdict(), partial=partial, progress=progress)
         _check_source_kept(origin, path)
         write_trace(listings.added_to(trace), path)
@@ -84,7 +81,7 @@ def import_trace(
     form = None if origin.is_dir() else text_format(origin)
     entries = find_kernel_files(origin, is_list=form == "list")
     _check_source_kept(origin, path)
-    progress = progress or (lambda label, done: None)
+    progress = progress or silent
     with trace_writer(path) as writer:
         if form == "mem_trace":
             import_mem_trace(origin, writer, overrides, progress)

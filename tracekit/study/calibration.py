@@ -20,10 +20,11 @@ from tracekit.errors import InputError, ReplayError, unknown, warn
 from tracekit.files import PathLike, atomic_output
 from tracekit.gpus import Gpu, gpu_figures, load_gpu
 from tracekit.models.registry import fields_of, find_model
+from tracekit.progress import Progress
 from tracekit.study.accuracy import compared, held_out_labels
 from tracekit.study.file import Study, read_study
 from tracekit.study.run import Group, StudyRun
-from tracekit.study.runner import Progress, Runner
+from tracekit.study.runner import Runner
 from tracekit.study.sweep import unsaved_study
 
 HELD_OUT = 0.3

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from tracekit.errors import InputError, ReplayError
 from tracekit.files import PathLike, arrow_kind
+from tracekit.progress import Progress, silent
 from tracekit.results import SCHEMA, Results
 from tracekit.study.cache import Cache, packed
 from tracekit.study.cluster import connect, run_on_cluster
@@ -21,7 +22,6 @@ from tracekit.study.job import Job, Outcome, run_job
 from tracekit.study.local import run_locally
 from tracekit.study.points import Point, check_size
 
-Progress = Callable[[str, float], None]
 _BULKY = ("instructions", "activity", "timeline")
 _OPTIONS = ("settings", "kernel", "launches", "caches", "sample", "timeline")
 
@@ -69,7 +69,7 @@ class Runner:
             raise InputError("jobs must be 1 or more")
         self.inputs, self.cache = Inputs(Path(folder)), Cache(cache)
         self.replayed = self.reused = 0
-        self.progress = progress or (lambda label, done: None)
+        self.progress = progress or silent
         self._jobs, self._cluster = jobs, cluster
         self._client: Any = None
 

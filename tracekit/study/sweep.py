@@ -8,9 +8,10 @@ import polars as pl
 
 from tracekit.errors import warn
 from tracekit.files import PathLike
+from tracekit.progress import Progress
 from tracekit.study.file import Study
 from tracekit.study.run import StudyRun
-from tracekit.study.runner import Progress, Runner
+from tracekit.study.runner import Runner
 from tracekit.study.schema import Replays
 from tracekit.study.tables import runs_frame
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from tracekit import simulate
 from tracekit.analysis.bound.limits import demand, peak_gflops
-from tracekit.engine.replay import Caches, Progress, configured_gpu
+from tracekit.engine.replay import Caches, configured_gpu
 from tracekit.errors import unknown
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
+from tracekit.progress import Progress
 from tracekit.results import Results
 from tracekit.sources.open import open_trace
 from tracekit.trace.kernel import Kernel, Trace

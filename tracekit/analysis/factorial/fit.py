@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, product
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from tracekit.errors import InputError
 
@@ -88,22 +88,6 @@ def estimable_terms(cells: Mapping[str, NDArray[np.str_]], levels: Mapping[str, 
     return terms
 
 
-def student_t(freedom: int) -> float:
-    """The half-width of a confidence interval in standard errors: exact for 1 and 2, else within 1%."""
-    if freedom == 1:
-        return math.tan(math.pi * CONFIDENCE / 2)
-    if freedom == 2:
-        return CONFIDENCE * math.sqrt(2 / (1 - CONFIDENCE**2))
-    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
-    series = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return sum(coefficient / freedom**power for power, coefficient in enumerate(series))
-
-
 class Noise(NamedTuple):
     deviation: float | None  # of one run's logarithm
     freedom: int
@@ -131,4 +115,4 @@ def estimate(terms: Sequence[Term], means: Array, runs: Array, scatter: float, e
     else:
         return Estimates(logs[1:], None, Noise(None, 0, "unknown"))
     errors = np.sqrt(weights[1:] ** 2 @ (1 / runs)) * (noise.deviation or 0)
-    return Estimates(logs[1:], errors * student_t(freedom), noise)
+    return Estimates(logs[1:], errors * stdtrit(freedom, (1 + CONFIDENCE) / 2), noise)

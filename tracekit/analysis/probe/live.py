@@ -1,12 +1,12 @@
 """Runs cases on the machine's own GPU."""
 
 import hashlib
-import os
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 from numpy.typing import NDArray
 
 from tracekit.analysis.probe.cases import Case
@@ -35,8 +35,7 @@ def _build() -> Path:
     architectures = sorted({card.architecture for card in cards()})
     options = ["-O3", "-std=c++17", *(f"-gencode=arch=compute_{n},code=sm_{n}" for n in architectures)]
     key = hashlib.sha256(repr((run_tool("nvcc", "--version"), options, _SOURCE.read_text())).encode())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracekit")
-    program = cache / f"probe-{key.hexdigest()[:16]}"
+    program = platformdirs.user_cache_path("tracekit") / f"probe-{key.hexdigest()[:16]}"
     if not program.exists():
         with atomic_output(program) as scratch:
             run_tool("nvcc", *options, _SOURCE, "-o", scratch)

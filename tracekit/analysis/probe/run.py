@@ -14,9 +14,9 @@ from tracekit.files import PathLike
 if TYPE_CHECKING:
     from tracekit.analysis.probe.live import LiveCard
     from tracekit.analysis.probe.simulated import SimulatedCard
-    from tracekit.engine.replay import Progress
     from tracekit.gpus import Gpu
     from tracekit.measurements.read import Measurements
+    from tracekit.progress import Progress
 
 ADDED_CYCLES = 50_000  # time enough to issue the largest case
 

@@ -6,9 +6,10 @@ from functools import cache
 from typing import Any
 
 from tracekit.analysis.probe.cases import Case
-from tracekit.engine.replay import Caches, Progress, configured_gpu
+from tracekit.engine.replay import Caches, configured_gpu
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
+from tracekit.progress import Progress
 from tracekit.simulate import replay
 from tracekit.sources.generators.loads import loads
 

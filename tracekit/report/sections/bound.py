@@ -8,7 +8,8 @@ from tracekit.errors import InputError
 from tracekit.names import short_name
 from tracekit.report.bound import kernel_table
 from tracekit.report.charts import ROW_HEIGHT
-from tracekit.report.sections import Finding, SectionOptions, Several, StudyRun, option
+from tracekit.report.sections import Finding, StudyRun, option
+from tracekit.report.sections._subjects import OfReplays
 from tracekit.report.tables import Table, share
 from tracekit.report.theme import BLUE, INK, PALE
 from tracekit.study.schema import Percent
@@ -16,8 +17,7 @@ from tracekit.study.schema import Percent
 _SERIES = {"bound": PALE, "simulated": BLUE, "published": INK}
 
 
-class Options(SectionOptions):
-    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+class Options(OfReplays):
     published: dict[str, Percent] = option({}, "by card, the percentage of peak that someone else measured")
 
 

@@ -8,14 +8,14 @@ from tracekit.errors import InputError
 from tracekit.gpus import Gpu
 from tracekit.names import short_name
 from tracekit.report import energy_charts, energy_tables
-from tracekit.report.sections import Finding, Item, SectionOptions, Several, StudyRun, option
+from tracekit.report.sections import Finding, Item, StudyRun, option
+from tracekit.report.sections._subjects import OfReplays
 from tracekit.study.run import Group
 
 BARS_AT_MOST = 40
 
 
-class Options(SectionOptions):
-    replays: Several[str] = option([], "names of [[replays]] tables; default: all")
+class Options(OfReplays):
     pairs: str | None = option(None, "a CSV file of kept predictions and measurements, to check instead")
 
 

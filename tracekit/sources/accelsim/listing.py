@@ -52,7 +52,10 @@ def _read_list(path: Path) -> list[Entry]:
 
 
 def _read_folder(folder: Path) -> list[Entry]:
-    files = sorted((path for path in folder.iterdir() if path.is_file()), key=_natural)
+    # Hidden files are what a killed export, or an archive from macOS, leaves behind.
+    files = sorted(
+        (path for path in folder.iterdir() if path.is_file() and path.name[0] != "."), key=_natural
+    )
     lists = [path for path in files if path.name.lower().startswith("kernelslist")]
     if lists:
         grouped = [path for path in lists if path.suffix.lower() == ".g"]

@@ -1,12 +1,12 @@
 """Imports the kernels of a folder, list or kernel file."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial as bind
 from pathlib import Path
 
 from tracekit.errors import warn
+from tracekit.progress import Progress
 from tracekit.sources.accelsim.header import Overrides
 from tracekit.sources.accelsim.kernel_file import KernelFile
 from tracekit.sources.accelsim.listing import Entry
@@ -19,7 +19,7 @@ def import_accelsim(
     writer: TraceWriter,
     overrides: Overrides,
     partial: bool,
-    progress: Callable[[str, float], None],
+    progress: Progress,
 ) -> None:
     def report(index: int, done: float) -> None:
         progress(entries[index].path.name, (index + done) / len(entries))

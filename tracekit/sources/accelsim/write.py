@@ -2,7 +2,7 @@
 
 import lzma
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from tracekit.errors import warn
 from tracekit.files import PathLike, atomic_output
+from tracekit.progress import Progress, silent
 from tracekit.trace.chunk import Chunk
 from tracekit.trace.counts import warp_lengths
 from tracekit.trace.executions import Executions, set_lanes
@@ -99,7 +100,7 @@ def _chunk_text(kernel: Kernel, chunk: Chunk, templates: list[str]) -> Iterator[
         yield "\n#END_TB\n"
 
 
-def _kernel_text(kernel: Kernel, progress: Callable[[str, float], None]) -> Iterator[str]:
+def _kernel_text(kernel: Kernel, progress: Progress) -> Iterator[str]:
     launch = kernel.launch
     line_info = any(instruction.line for instruction in kernel.program)
     immediates = any(instruction.immediate is not None for instruction in kernel.program)
@@ -137,7 +138,7 @@ def export_accelsim(
     folder: PathLike,
     *,
     compress: bool = False,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Write `kernelslist.g` and a grouped file for each kernel. None appears until all are complete."""
     commands, number, richer = [], 0, 0
@@ -150,7 +151,7 @@ def export_accelsim(
             name = f"kernel-{number}{context}.traceg{'.xz' * compress}"
             path = outputs.enter_context(atomic_output(Path(folder, name)))
             with lzma.open(path, "wb", preset=1) if compress else open(path, "wb") as file:
-                file.writelines(map(str.encode, _kernel_text(kernel, progress or (lambda label, done: None))))
+                file.writelines(map(str.encode, _kernel_text(kernel, progress or silent)))
             copies = [copy for copy in launch.copies if copy.direction == "host_to_device"]
             commands += [*(f"MemcpyHtoD,0x{copy.address:016x},{copy.bytes}" for copy in copies), name]
             richer += launch.origin != "imported"

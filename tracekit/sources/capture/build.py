@@ -1,11 +1,12 @@
 """Compiles the injected library with the user's toolkit, once."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+import platformdirs
 
 from tracekit.errors import InputError
 from tracekit.files import atomic_output
@@ -56,7 +57,7 @@ def build(architectures: Iterable[int]) -> Injection:
         path.read_text() for path in sorted(_SOURCES.iterdir()) if path.suffix in (".h", ".cu", ".cpp")
     ]
     key = hashlib.sha256(repr((version, host, device, sources)).encode()).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracekit", f"capture-{key}")
+    cache = platformdirs.user_cache_path("tracekit") / f"capture-{key}"
     injection = Injection(cache / "libtracekit-inject.so", cache / "patches.fatbin")
     with ThreadPoolExecutor() as pool:
         list(pool.map(_compile, injection, (host, device)))

@@ -3,7 +3,7 @@
 import signal
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from tracekit.errors import InputError, warn
 from tracekit.files import PathLike, atomic_output
 from tracekit.names import short_name
+from tracekit.progress import Progress, silent
 from tracekit.sources.capture.build import build
 from tracekit.sources.capture.counts import count
 from tracekit.sources.capture.recording import RecordedLaunch, disassemble, launches_in, record
@@ -22,7 +23,6 @@ from tracekit.trace.kernel import Kernel, Launch, Trace
 from tracekit.trace.program import Instruction
 from tracekit.trace.selection import selector
 
-Progress = Callable[[str, float], None]
 _MAX_BUFFER_MIB = 1 << 20
 _MAX_WARNINGS = 20
 
@@ -117,7 +117,7 @@ def capture(
                 task.result()
         from tracekit.trace.file import read_trace, write_trace
 
-        kernels = kernels_of(recorded, counted=counted, notes=notes, progress=progress or (lambda *_: None))
+        kernels = kernels_of(recorded, counted=counted, notes=notes, progress=progress or silent)
         if (first := next(kernels, None)) is None:
             chosen = f"none of the {len(names)} launches of {words[0]} was selected" if names else None
             raise InputError(

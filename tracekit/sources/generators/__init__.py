@@ -1,7 +1,6 @@
 """Generators: functions from a GPU and parameters to the kernels that its compiler would have produced."""
 
 import os
-import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from tracekit.sources.generators.spec import SPEC, arguments_for, as_text, parse
 from tracekit.sources.generators.symv import symv
 from tracekit.sources.generators.textbook import sgemm_textbook
 from tracekit.trace.kernel import Kernel, Trace
-from tracekit.user_code import load_file
+from tracekit.user_code import load_file, place_of
 
 GENERATORS: dict[str, Callable[..., Any]] = {
     "loads": loads,
@@ -50,11 +49,8 @@ def generate(spec: str, gpu: Gpu | PathLike, /, **parameters: object) -> Trace:
     except Exception as error:
         if not (file or isinstance(error, InputError)):
             raise
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
-        ]
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{f'{file}, line {lines[-1]}' if lines else name}: {cause}") from error
+        raise InputError(f"{place_of(error, file) or name}: {cause}") from error
     kernels = list(made) if isinstance(made, list | tuple) else [made]
     if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
         raise InputError(f"{name} must return the result of KernelBuilder.build(), or a list of them")

@@ -21,11 +21,11 @@ def merge_shared_loads(ops: list[Op]) -> list[Op]:
     stretch, writes = 0, Counter(op.result.group for op in ops if op.result)
     for op in ops:
         address = op.element.address if op.element and op.element.array.space == "shared" else None
+        is_aligned = op.element and op.element.array.aligned
         if op.is_fence or (address and not op.result):
             stretch += 1
-        elif address and op.result and op.mask is None and writes[op.result.group] == 1:
-            if op.element and op.element.array.aligned:
-                neighbours[stretch, address.stream, op.width].setdefault(address.constant, op)
+        elif address and op.result and op.mask is None and writes[op.result.group] == 1 and is_aligned:
+            neighbours[stretch, address.stream, op.width].setdefault(address.constant, op)
 
     merged: dict[Op, Op] = {}
     homes: dict[Group, tuple[Group, int]] = {}

@@ -50,7 +50,7 @@ def spill(ops: list[Op], registers: int, margin: int) -> list[Op]:
 
 
 def _overlap_reloads(ops: list[Op]) -> list[Op]:
-    """Move some reloads up beside the one before, where that is near and neither depends on a store between."""
+    """Move some reloads up beside the one before, if that is near and neither depends on a store between."""
     reloads = [position for position, op in enumerate(ops) if op.opcode.startswith("LDL")]
     for earlier, later in list(pairwise(reloads))[::_RELOADS_PER_OVERLAP]:
         between = ops[earlier:later]
