@@ -43,11 +43,16 @@ def timed_replay(trace, gpu, sample):
 def compare(label, source, gpu):
     trace = tracekit.open_trace(source, gpu=gpu)
     sampled, seconds = timed_replay(trace, gpu, sample=True)
-    share = (sampled["simulated_share"] * sampled["warp_instructions"]).sum() / sampled["warp_instructions"].sum()
+    share = (sampled["simulated_share"] * sampled["warp_instructions"]).sum() / sampled[
+        "warp_instructions"
+    ].sum()
     full = timed_replay(trace, gpu, sample=False)[0] if share < 1 else sampled
     error = 100 * (sampled["cycles"].sum() / full["cycles"].sum() - 1)
     traffic = sampled["dram_read_bytes"].sum() / max(1, full["dram_read_bytes"].sum())
-    print(f"{error:+6.1f}%  share {share:6.1%}  DRAM reads x{traffic:4.2f}  {seconds:4.1f} s  {label}", flush=True)
+    print(
+        f"{error:+6.1f}%  share {share:6.1%}  DRAM reads x{traffic:4.2f}  {seconds:4.1f} s  {label}",
+        flush=True,
+    )
     return abs(error), share
 
 
@@ -69,7 +74,9 @@ def main(folder=None):
         )
     large = [tracekit.generate(f"sgemm:n=2048,{keys}", "gtx680") for keys in configurations]
     seconds = [timed_replay(trace, "gtx680", sample=True)[1] for trace in large]
-    print(f"SGEMM at n = 2048, sampled: median {statistics.median(seconds):.1f} CPU s, worst {max(seconds):.1f}")
+    print(
+        f"SGEMM at n = 2048, sampled: median {statistics.median(seconds):.1f} CPU s, worst {max(seconds):.1f}"
+    )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from tracekit.errors import InputError
 MAX_FILE_BYTES = 256 * 2**20
 MAX_LINE_CHARACTERS = 4 * 2**20
 SEPARATORS = ",;\t|"
-_COMMENT = re.compile(r"#(?!\d)")
+# A row may also begin with a number sign because its first cell is a spreadsheet's error.
+_COMMENT = re.compile(r"#(?!\d|N/A|DIV/0!|(NAME|NULL|NUM|REF|VALUE)[!?])")
 _LOG_LINE = re.compile(r"""["'\s,;]*==(\w+)==""")
 
 

@@ -1,7 +1,7 @@
 """Moves the resident warps forward through their outermost loops, once these run at a steady rate.
 
-All warps of a block skip the same number of trips, so they still meet at their barriers; and blocks keep their
-distance from each other, so they share as much of the caches as before.
+All warps of a block skip the same number of trips, so they still meet at their barriers; and blocks keep
+their distance from each other, so they share as much of the caches as before.
 """
 
 from collections.abc import Callable

@@ -86,7 +86,7 @@ class WaveSkipper:
         self._begin_period()
 
     def _drop(self, waves: int, like: Any, period: Tally) -> None:
-        """Pass over up to `waves` waves, stopping at blocks whose work is unlike that of the blocks in `like`."""
+        """Pass over up to `waves` waves, stopping at blocks whose work is unlike that in `like`."""
         run, dropped_work = self.card.run, 0
         remaining = waves * self.card.wave_blocks
         typical, longest = like.mean(), like.max()
