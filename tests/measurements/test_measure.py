@@ -45,7 +45,7 @@ def test_the_counters_give_every_metric_that_a_profiler_can(nvidia_tools):
 def test_selected_launches_keep_their_place_in_the_run(nvidia_tools):
     nvidia_tools.profile = launches("a", "b", "b", "b")
     frame = tracekit.measure([sys.executable], repeats=1, kernel="b", launches="5-6,8")
-    assert frame["launch"].unique().sort().to_list() == [5, 7]
+    assert frame["launch"].unique().sort().to_list() == [6, 8]
     assert "--launch-skip 4 --launch-count 4" in nvidia_tools.calls[0]
 
 

@@ -20,7 +20,7 @@ def test_ncu_details(files, values):
         "Memory Throughput (byte/s)": 1200.5e9,
     }
     context = frame.select("line", "launch", "grid", "block", "compute_capability", "sm_clock_hz", "device")
-    assert context.row(0) == (5, 0, [4, 2, 1], [256, 1, 1], "9.0", 1.78e9, None)
+    assert context.row(0) == (5, 1, [4, 2, 1], [256, 1, 1], "9.0", 1.78e9, None)
     assert frame.filter(launch=1).select("metric", "value").rows() == [("time_s", 2.5e-6)]
 
 
@@ -40,8 +40,8 @@ def test_ncu_summary(files):
 def test_nvprof_trace_skips_copies(files):
     frame = read_measurements(files / "nvprof_trace.csv")
     assert frame.filter(metric="time_s").select("launch", "name", "device", "grid", "value").rows() == [
-        (0, "add(float const *, int)", "Tesla K40c", [8, 2, 1], 12.5e-6),
-        (1, "add(float const *, int)", "Tesla K40c", [8, 2, 1], 14.25e-6),
+        (1, "add(float const *, int)", "Tesla K40c", [8, 2, 1], 12.5e-6),
+        (2, "add(float const *, int)", "Tesla K40c", [8, 2, 1], 14.25e-6),
     ]
     assert frame.filter(metric="static_smem")["value"][0] == 2048
 
@@ -84,7 +84,7 @@ def test_nvprof_counters_by_launch_with_added_columns(read_text):
 @pytest.mark.parametrize("name", ["ncu_details.csv", "nvprof_trace.csv"])
 def test_appended_reports_are_repeats(files, read_text, name):
     frame = read_text((files / name).read_text() * 2)
-    assert frame.filter(metric="time_s").select("repeat", "launch").rows() == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert frame.filter(metric="time_s").select("repeat", "launch").rows() == [(0, 1), (0, 2), (1, 1), (1, 2)]
 
 
 @pytest.mark.parametrize("name", ["ncu_details.csv", "ncu_raw.csv", "ncu_summary.csv"])

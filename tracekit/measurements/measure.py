@@ -91,7 +91,7 @@ def measure(
                 raise nothing
         frame = read_measurements(logs).with_columns(pl.col("launch") + skipped)
     profiled = frame.select("name", "launch").unique()
-    chosen = profiled.filter([wanted(name, launch + 1) for name, launch in profiled.iter_rows()])
+    chosen = profiled.filter([wanted(name, launch) for name, launch in profiled.iter_rows()])
     frame = frame.join(chosen, ["name", "launch"], how="semi", maintain_order="left")
     if frame.is_empty():
         raise nothing

@@ -23,10 +23,11 @@ def _record(sheet: Sheet, row: Row) -> Record:
         size: dimensions(sheet.get(row, f"{size}_size").strip("()").split(","), where)
         for size in ("grid", "block")
     }
+    number = whole(sheet.get(row, "id"), "ID", where)
     return Record(
         {
             "line": row.line,
-            "launch": whole(sheet.get(row, "id"), "ID", where),
+            "launch": None if number is None else number + 1,  # IDs count from 0
             "name": sheet.get(row, "kernel_name"),
             "invocations": whole(sheet.get(row, "invocations"), "Invocations", where),
             "device": device_name(sheet.get(row, "device")),

@@ -101,7 +101,7 @@ def read(sheets: list[Sheet]) -> list[Record]:
     seen: Counter[tuple[str, ...]] = Counter()
     for sheet in sheets:
         kind = _kind(set(sheet.keys)) or ""
-        for launch, record in enumerate(_READERS[kind](sheet)):
+        for launch, record in enumerate(_READERS[kind](sheet), 1):
             record.context["repeat"] = seen[tuple(sheet.keys)]
             if kind in ("trace", "by launch"):
                 record.context["launch"] = launch

@@ -15,7 +15,7 @@ _CONTEXT = {
     "source": _TEXT,
     "line": _COUNT,
     "repeat": _COUNT,  # which run of the program, from 0
-    "launch": _COUNT,  # the kernel's place in that run, from 0
+    "launch": _COUNT,  # the kernel's place in that run, from 1 as in a trace
     "name": _TEXT,
     "invocations": _COUNT,  # set where the value is a profiler's mean over this many launches
     "grid": pa.list_(_COUNT),

@@ -109,3 +109,10 @@ def test_every_real_trace_pairs_with_its_three_profiles(made_up_results, shared)
 def test_a_table_may_count_launches_from_one_and_repeat_them(made_up_results, saved):
     table = saved("kernel,launch,cycles\nadd,2,20\nadd,1,10\nadd,1,12\nadd,2,22\n")
     assert pairs(diff(made_up_results({"cycles": 1}, {"cycles": 2}), table)) == [(1, 11), (2, 21)]
+
+
+def test_a_traces_launch_numbers_find_the_profilers_ids(made_up_results, saved):
+    rows = "".join(f"{id},1,add,gpc__cycles_elapsed.max,cycle,{id + 1}00\n" for id in range(3))
+    profile = saved("ID,Process ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n" + rows)
+    for launch in 1, 2, 3:
+        assert pairs(diff(made_up_results({"launch": launch, "cycles": 1}), profile)) == [(1, 100 * launch)]
