@@ -64,6 +64,8 @@ def replay(
         progress=progress,
     )
     kernels = select_kernels(trace, kernel, launches)
+    for caveat in dict.fromkeys(filter(None, (each.launch.notes.get("caveat") for each in kernels))):
+        warn(caveat)
     common = {
         "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
         "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],

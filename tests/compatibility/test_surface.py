@@ -8,5 +8,7 @@ def test_the_public_surface_is_the_pinned_one():
 
 
 def test_every_commands_json_is_pinned():
-    printing = {name for name, command in commands().items() if any("--json" in p.opts for p in command.params)}
+    printing = {
+        name for name, command in commands().items() if any("--json" in p.opts for p in command.params)
+    }
     assert printing == {line.split()[0] for line in JSON_COMMANDS.values()}

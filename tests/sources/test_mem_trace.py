@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tracekit import InputError, TracekitWarning, flat_view, open_trace
@@ -64,3 +66,15 @@ def test_accesses_among_the_programs_own_output(tmp_path, first_id):
 def test_a_bad_line_is_named(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"line 3: .*{cause}"):
         open_trace(saved(tmp_path, launch(0), access(0, 0, 0, "LDG.E", 8), line))
+
+
+@pytest.mark.parametrize("gpu", ["gtx580", "h100"])
+def test_an_import_replays_with_its_traffic(cli, tmp_path, gpu):
+    loads = [access(0, block, 4, "LDG.E", *range(0x1000, 0x1080, 4)) for block in (0, 1)]
+    path = saved(tmp_path, launch(0), *loads, access(0, 1, 5, "STG.E", 0x2000), access(0, 0, 4, "STS", 0, 4))
+    assert "memory instructions only" in cli("import", path, "-o", tmp_path / "run.arrow").stderr
+    done = cli("replay", tmp_path / "run.arrow", "--gpu", gpu, "--json")
+    assert "its cycles are not the kernel's" in done.stderr
+    [kernel] = json.loads(done.stdout)["kernels"]
+    counts = ["warp_instructions", "global_load_sectors", "global_store_sectors", "dram_read_bytes"]
+    assert [kernel[name] for name in counts] == [4, 8, 1, 128]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -95,6 +96,8 @@ def write_frame(frame: pl.DataFrame, path: PathLike) -> None:
         if suffix == ".csv":
             scratch.write_bytes(csv_text(frame).encode())
         elif suffix == ".parquet":
-            frame.write_parquet(scratch)
+            content = io.BytesIO()  # polars would report a full disk as an error of the format
+            frame.write_parquet(content)
+            scratch.write_bytes(content.getbuffer())
         else:
             frame.write_ipc(scratch, compression="zstd")
