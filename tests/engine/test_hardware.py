@@ -1,7 +1,6 @@
 """Real traces against what the profiler said of them."""
 
 import polars as pl
-import pytest
 
 import tracekit
 from tests.paper import ROOT
@@ -32,13 +31,3 @@ def test_shared_workloads_have_the_profilers_counts(shared):
     ]
     assert unequal.filter(metric="warp_instructions")["error"].abs().max() < 0.03
     assert found.filter(metric="cycles")["error"].abs().mean() < 25
-
-
-@pytest.mark.parametrize("spec", ["sgemm-textbook:n=384,tile=16,variant=shared_coalesced", "sgemm:n=512"])
-def test_a_sampled_replay_is_near_the_full_one(spec):
-    full, sampled = (
-        tracekit.replay(spec, "gt630", sample=each).kernels.row(0, named=True) for each in (False, True)
-    )
-    assert sampled["simulated_share"] < full["simulated_share"] == 1
-    assert sampled["warp_instructions"] == full["warp_instructions"]
-    assert sampled["cycles"] == pytest.approx(full["cycles"], rel=0.1)

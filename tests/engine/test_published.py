@@ -9,8 +9,8 @@ import tracekit
 GATE = Path(__file__).parents[2] / "reports" / "accuracy-gate.toml"
 
 
-def test_every_card_passes_its_gate(tmp_path):
-    report = tracekit.run_study(GATE, tmp_path / "report", jobs=1)
+def test_every_card_passes_its_gate():
+    report = tracekit.run_study(GATE, jobs=1)
     assert report.passed, report.failures
 
 

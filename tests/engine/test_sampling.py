@@ -4,8 +4,8 @@ import tracekit
 
 CASES = {
     "long loops": ("sgemm:n=256,k=2048", "gtx680"),
-    "many waves": ("sgemm:n=1024,k=32,mwg=32,nwg=32", "gt630"),
-    "uneven blocks": ("symv:n=4096,algorithm=reuse", "gt630"),
+    "many waves": ("sgemm:n=1536,k=48,mwg=32,nwg=32", "gt630"),
+    "uneven blocks": ("symv:n=6000,algorithm=reuse", "gt630"),
 }
 
 

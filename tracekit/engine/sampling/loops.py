@@ -1,7 +1,7 @@
 """Moves the resident warps forward through their outermost loops, once these run at a steady rate.
 
-All warps of a block skip the same number of trips, so they still meet at their barriers; and blocks keep
-their distance from each other, so they share as much of the caches as before.
+All warps of a block skip the same number of trips, so they still meet at their barriers. Blocks that run
+equally fast keep their distance, so they share as much of the caches as before.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,9 @@ import numpy as np
 
 from tracekit.engine.card import Card
 from tracekit.engine.sampling.ledger import Ledger
+from tracekit.engine.state import NEVER
 from tracekit.engine.tally import Tally
-from tracekit.gpus.schema import MAX_WARPS
+from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
 from tracekit.trace.counts import trip_lengths
 
 # A measured stretch is whole trips of every warp, and at least this long.
@@ -43,12 +44,15 @@ class _Mark(NamedTuple):
 def _rates(blocks: _Blocks, before: _Mark, after: _Mark) -> Any:
     """The instructions that each block issues in the time between two marks.
 
-    Blocks in the same loop on equally full SMs get their mean, so that noise does not pull them apart.
+    Blocks in the same loop, of the same seniority on equally full SMs, get their mean. So they drift apart as
+    the scheduler makes them, and not by noise.
     """
     stayed = (before.ages == after.ages) & (blocks.warps > 0)
     issued = np.maximum(0, after.issued - before.issued).sum(axis=2) * stayed
     sm_warps = blocks.warps.sum(axis=1, keepdims=True)
-    _, kinds = np.unique(blocks.loop * (MAX_WARPS + 1) + sm_warps, return_inverse=True)
+    seniority = np.where(blocks.warps > 0, after.ages, NEVER).argsort(axis=1).argsort(axis=1)
+    kind = (blocks.loop * (MAX_WARPS + 1) + sm_warps) * MAX_BLOCKS + seniority
+    _, kinds = np.unique(kind, return_inverse=True)
     warps = np.bincount(kinds.ravel(), (blocks.warps * stayed).ravel())
     # A kind that is new since the first mark is taken to run at the card's mean.
     mean = (after.tally - before.tally).instructions / max(1, blocks.warps.sum())
