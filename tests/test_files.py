@@ -174,3 +174,9 @@ def test_opening_a_file_runs_no_code(cli, saved, tmp_path):
         assert cli(*command).exit_code == 2 and not (tmp_path / "ran").exists(), command
     cli("report", tmp_path / "study.toml", "-o", tmp_path / "report", "--jobs", 1)
     assert (tmp_path / "ran").exists()  # a study does run what it names
+
+
+def test_a_sweep_is_not_taken_for_measurements(cli, tmp_path):
+    cli("sweep", "loads:warps=2", "--gpu", "k20", "--jobs", 1, "-o", tmp_path / "sweep.arrow")
+    done = cli("info", tmp_path / "sweep.arrow")
+    assert done.exit_code == 2 and "open a sweep with" in done.stderr

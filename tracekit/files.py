@@ -45,6 +45,8 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(target)
+    except FileExistsError as error:
+        raise InputError(f"cannot write {path}: {error.filename} is a file, not a folder") from error
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}"
@@ -97,6 +99,8 @@ def arrow_kind(path: PathLike) -> str | None:
         with open(path, "rb") as file:
             if file.read(len(ARROW_MAGIC)) != ARROW_MAGIC:
                 return None
+    except IsADirectoryError as error:
+        raise InputError(f"{path} is a folder; name the files in it") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     with _reading(path):
@@ -111,7 +115,7 @@ class ArrowReader:
         self.path = path
         wanted, found = schema.metadata[KIND_KEY].decode(), arrow_kind(path)
         if found != wanted:
-            holds = f"it holds {found}" if found else "it is not an Arrow file written by tracekit"
+            holds = f"it is a {found} file" if found else "it is not an Arrow file written by tracekit"
             raise InputError(f"{path}: expected a {wanted} file, but {holds}")
         with _reading(path):
             self._reader = pa.ipc.open_file(str(path))

@@ -46,3 +46,9 @@ def test_help_imports_nothing_heavy():
         "pydantic",
         "altair",
     }
+
+
+def test_the_list_of_commands_is_not_cut_short_and_a_slip_finds_the_nearest(cli):
+    assert "..." not in cli("--help").stdout.partition("Commands:")[2]
+    wrong = cli("relay")
+    assert wrong.exit_code == 2 and "did you mean 'replay'" in wrong.stderr

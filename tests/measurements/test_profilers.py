@@ -21,7 +21,7 @@ def test_ncu_details(files, values):
     }
     context = frame.select("line", "launch", "grid", "block", "compute_capability", "sm_clock_hz", "device")
     assert context.row(0) == (5, 1, [4, 2, 1], [256, 1, 1], "9.0", 1.78e9, None)
-    assert frame.filter(launch=1).select("metric", "value").rows() == [("time_s", 2.5e-6)]
+    assert frame.filter(launch=2).select("metric", "value").rows() == [("time_s", 2.5e-6)]
 
 
 def test_ncu_raw(files, values):

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from tracekit.errors import InputError, ReplayError, TracekitWarning
+from tracekit.errors import InputError, ReplayError, TracekitWarning, unknown
 
 GATE_FAILED, BAD_INPUT, REPLAY_FAILED, INTERRUPTED = 1, 2, 3, 130
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
@@ -55,6 +55,11 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = self._modules().get(cmd_name)
         return import_module(f"{__name__}.{module}").command if module else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in self._modules() and not ctx.resilient_parsing:
+            raise unknown("command", args[0], self._modules())
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

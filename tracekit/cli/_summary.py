@@ -59,7 +59,8 @@ def _headline(kernel: dict[str, Any]) -> Table:
         "instructions": f"{k['warp_instructions']:,} warp, {k['thread_instructions']:,} thread; "
         f"IPC {k['ipc']:.2f} an SM",
         "occupancy": f"{k['achieved_occupancy']:.0%} achieved, {k['occupancy']:.0%} possible: "
-        f"{k['blocks_per_sm']} blocks an SM, limited by {k['occupancy_limit']}",
+        f"{k['blocks_per_sm']} block{'s' * (k['blocks_per_sm'] != 1)} an SM, "
+        f"limited by {k['occupancy_limit']}",
         "L1": f"{_sectors_read(k['global_load_sectors'], k['l1_hit_sectors'])}; "
         f"{k['shared_wavefronts']:,} shared-memory wavefronts",
         "L2": f"{_sectors_read(k['l2_read_sectors'], k['l2_read_hit_sectors'])}; "

@@ -68,7 +68,9 @@ def _print(found: Calibration) -> None:
 )
 @json_option
 def command(sources: tuple[str, ...], output: str | None, as_json: bool, **options: Any) -> None:
-    """Fit GPU figures to measurements, and report the error on kernels that were held out.
+    """Fit GPU figures to measurements.
+
+    It reports the error on kernels that were held out of the fit.
 
     \b
     Examples:

@@ -173,7 +173,7 @@ _KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
 )
 @json_option
 def command(source: str, as_json: bool, **options: Any) -> None:
-    """Predict energy, read it from a power log, or find what each switch does to it.
+    """Predict energy, read a power log, or analyse an experiment.
 
     SOURCE is anything that `replay` takes (with --gpu), a results file, an nvidia-smi log, or a sweep or
     table of measurements.

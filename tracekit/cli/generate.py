@@ -10,7 +10,7 @@ from tracekit.cli._options import gpu_option
 @gpu_option
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The trace to write.")
 def command(spec: str, gpu: str, output: Path) -> None:
-    """Write the trace of a kernel as the card's compiler would have built it.
+    """Write a kernel's trace, as compiled for a card.
 
     SPEC is NAME:KEY=VALUE,… with one of sgemm, sgemm-textbook, symv and loads, or FILE.py:NAME:KEY=VALUE,…
     for your own generator. `replay` takes a SPEC too, with no file in between.

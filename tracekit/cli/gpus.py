@@ -7,9 +7,9 @@ from tracekit.cli._output import console, json_option, print_json
 @click.argument("gpu", required=False)
 @json_option
 def command(gpu: str | None, as_json: bool) -> None:
-    """List the bundled cards, or check one GPU and show each figure with its source.
+    """List the bundled cards, or show the figures of one.
 
-    Every key shown can be changed with `replay --set`.
+    A GPU file is checked too. Every key shown can be changed with `replay --set`.
 
     \b
     Examples:

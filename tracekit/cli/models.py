@@ -6,7 +6,7 @@ from tracekit.cli._output import console, json_option, print_json
 @click.command("models")
 @json_option
 def command(as_json: bool) -> None:
-    """List the schedulers and MSHR models, with their parameters and counters.
+    """List the schedulers and MSHR models, with their parameters.
 
     A card may give a parameter its own value; `tracekit gpus CARD` shows it.
 

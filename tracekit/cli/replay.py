@@ -1,4 +1,4 @@
-import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -50,7 +50,7 @@ def command(source: str, output: str | None, timeline: str | None, as_json: bool
 
     check_not_an_input(output, [source, options["gpu"], options["scheduler"], options["mshr"]])
     if timeline == "":
-        timeline = f"{os.path.splitext(output)[0]}.timeline.json" if output else "timeline.json"
+        timeline = str(Path(output).with_suffix(".timeline.json")) if output else "timeline.json"
     if timeline and not timeline.lower().endswith(".json"):
         raise InputError(f"{timeline}: the timeline's name must end in .json")
     with progress_bar() as progress:

@@ -22,7 +22,7 @@ from tracekit.cli._running import print_messages, runner_options
 @runner_options
 @json_option
 def command(file: str, output: str, as_json: bool, **options: Any) -> None:
-    """Run a study, or explain one replay, in an offline page with figures and data.
+    """Run a study, or explain one replay, in an offline page.
 
     A study runs the Python files that it names. A failed gate exits with status 1, a failed replay with 3.
 

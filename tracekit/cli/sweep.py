@@ -109,7 +109,7 @@ def _print(frame: pl.DataFrame, options: dict[str, Any]) -> None:
 )
 @json_option
 def command(output: str | None, as_json: bool, allow_failures: bool, **options: Any) -> None:
-    """Replay every combination of sources, cards, models and settings.
+    """Replay each mix of sources, cards, models and settings.
 
     VALUES is a list (8,16,32) or a range (8:64:8). Finished replays are cached, so a killed sweep resumes.
     If a point fails, the rest go on, and the exit status is 3.

@@ -1,7 +1,7 @@
 """Reads a GPU file and those it inherits from, and applies overrides."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
+from tracekit.dotted import dotted
 from tracekit.errors import InputError, unknown
 from tracekit.files import PathLike
 from tracekit.gpus.schema import Gpu, InstructionClass, Section, Timing
@@ -45,14 +46,6 @@ def _descriptions() -> dict[str, str]:
     return {key: meaning for key, meaning in keys.items() if not key.endswith(".parameters")}
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def _unknown_key(key: str) -> str:
     section, _, name = key.partition(".")
     if section in ("scheduler", "mshr") and name:
@@ -68,7 +61,7 @@ def _unknown_key(key: str) -> str:
 
 
 def _figures(table: Mapping[str, Any], standing: Any, source: Any, where: str) -> dict[str, _Figure]:
-    figures = {key.lower(): _Figure(value, standing, source, where) for key, value in _flatten(table)}
+    figures = {key.lower(): _Figure(value, standing, source, where) for key, value in dotted(table)}
     for key, figure in figures.items():
         if key in ("scheduler.name", "mshr.name") and ".py" in str(figure.value).lower():
             raise InputError(
@@ -154,7 +147,7 @@ def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
 
 
 def _values(gpu: Gpu) -> dict[str, Any]:
-    return dict(_flatten(gpu.model_dump(exclude={"provenance"}, exclude_unset=True)))
+    return dict(dotted(gpu.model_dump(exclude={"provenance"}, exclude_unset=True)))
 
 
 def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> Gpu:

@@ -36,6 +36,8 @@ def read_lines(path: str) -> list[str]:
         raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
     if not text.strip():
         raise InputError(f"{path}: the file is empty")
+    if text.startswith(("ARROW1", "PAR1")):
+        raise InputError(f"{path}: not a file of measurements; open a sweep with polars or `tracekit energy`")
     if "\0" in text:
         raise InputError(
             f"{path}: not UTF-8 text; save it as UTF-8 CSV (for a .ncu-rep file: ncu --import FILE --csv)"

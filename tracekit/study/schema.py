@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from tracekit.dotted import dotted
 from tracekit.errors import InputError, unknown
 from tracekit.metrics import METRICS
 from tracekit.study.points import MOST_POINTS, expanded
@@ -30,23 +31,15 @@ def _listed(value: Any) -> Any:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}".strip(), value
-
-
 def _flat(table: Any) -> Any:
-    return dict(_dotted(table)) if isinstance(table, Mapping) else table
+    return dict(dotted(table)) if isinstance(table, Mapping) else table
 
 
 def _axes(table: Any) -> Any:
     if not isinstance(table, Mapping):
         return table
     try:
-        return {key.lower(): expanded(_listed(values)) for key, values in _dotted(table)}
+        return {key.lower(): expanded(_listed(values)) for key, values in dotted(table)}
     except InputError as error:
         raise ValueError(str(error)) from None
 

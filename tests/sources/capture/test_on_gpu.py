@@ -55,7 +55,7 @@ def test_launches_are_selected_and_keep_their_numbers(program, output):
         trace = tracekit.capture([program, "many"], output, kernel="fi*", launches="64-65,70")
     assert [(kernel.launch.number, stores(kernel)) for kernel in trace] == [(64, 2), (65, 3), (70, 3)]
     frame = tracekit.measure([program, "many"], repeats=1, launches="64-65,70")
-    assert sorted(frame["launch"].unique()) == [63, 64, 69]
+    assert sorted(frame["launch"].unique()) == [64, 65, 70]
 
 
 def test_graph_nodes(program, output):

@@ -57,9 +57,8 @@ def _simulated(study: StudyRun, options: Options) -> pl.DataFrame:
     rows: list[tuple[Any, ...]] = []
     for (gpu, precision, variant, n), run in zip(cases, runs, strict=True):
         limit = bandwidth_limit(study.gpu(gpu), precision)
-        if variant not in shown.ALGORITHMS and isinstance(
-            run.error, InputError
-        ):  # it needs too much shared memory
+        if variant not in shown.ALGORITHMS and isinstance(run.error, InputError):
+            # It needs too much shared memory.
             rows.append((gpu, precision, variant, n, None, None, 0.0, limit))
             continue
         seconds, read = run.results.kernels.select("time_s", "dram_read_bytes").sum().row(0)

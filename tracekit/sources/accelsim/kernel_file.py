@@ -97,20 +97,10 @@ class KernelFile:
         return InputError(f"{self._path}, line {self._state['line'] + ahead}: {cause}")
 
     def _discover(self, text: bytes, discoveries: np.ndarray) -> None:
-        for (
-            line,
-            start,
-            end,
-            pc,
-            source_line,
-            width,
-            has_immediate,
-            immediate,
-            window,
-        ) in discoveries.tolist():
+        for line, start, end, pc, source_line, width, has_value, value, window in discoveries.tolist():
             try:
-                value = immediate if has_immediate else None
-                self._builder.add(line, text[start:end], pc, source_line, width, value, window)
+                immediate = value if has_value else None
+                self._builder.add(text[start:end], pc, source_line, width, immediate, window)
             except InputError as error:
                 raise InputError(f"{self._path}, line {line}: {error}") from None
 

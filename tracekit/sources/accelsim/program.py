@@ -55,18 +55,10 @@ class ProgramBuilder:
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
-        self.first_lines: list[int] = []
         self._texts_at: defaultdict[int, dict[tuple[object, ...], int]] = defaultdict(dict)
 
     def add(
-        self,
-        line: int,
-        text: bytes,
-        pc: int,
-        source_line: int,
-        width: int,
-        immediate: int | None,
-        window: int,
+        self, text: bytes, pc: int, source_line: int, width: int, immediate: int | None, window: int
     ) -> None:
         try:
             instruction = _instruction(text, pc, source_line, width, immediate, window)
@@ -76,7 +68,6 @@ class ProgramBuilder:
         texts = self._texts_at[pc]
         function = texts.setdefault((*instruction[1:4], immediate), len(texts))
         self.instructions.append(instruction._replace(function=function) if function else instruction)
-        self.first_lines.append(line)
 
     def functions(self, kernel: str) -> tuple[str, ...]:
         count = max(map(len, self._texts_at.values()), default=1)
