@@ -97,3 +97,5 @@ def _count_bits(context: Any, bits: Any) -> Any:
 
 lowest_bit = cast(Callable[[int], int], _lowest_bit)
 count_bits = cast(Callable[[int], int], _count_bits)
+# Numba checks every signed index for wrap-around, and rounds signed quotients down; unsigned ones skip both.
+unsigned, signed = cast(Callable[[int], int], np.uint64), cast(Callable[[int], int], np.int64)

@@ -1,7 +1,7 @@
 """The set-associative, sectored store that L1 and L2 are both built on."""
 
 from tracekit.engine.state import Line, Run
-from tracekit.native import Array, inline
+from tracekit.native import Array, inline, signed, unsigned
 
 EMPTY = -(1 << 62)
 NOT_FOUND = -1
@@ -18,7 +18,7 @@ def _scatter(number: int, limit: int) -> int:
 def spread(line: int, sets: int) -> int:
     """A set for `line`. Neighbouring lines fill the sets evenly, and power-of-two strides scatter."""
     line &= (1 << 56) - 1
-    stretch = line // sets
+    stretch = signed(unsigned(line) // unsigned(sets))
     index = line - stretch * sets + ((stretch * 0x1E3779B97F4A7C15 >> 32 & 0xFFFFFFFF) * sets >> 32)
     return index - sets if index >= sets else index
 
@@ -26,7 +26,7 @@ def spread(line: int, sets: int) -> int:
 @inline
 def find(tags: Array[int], first: int, ways: int, line: int) -> int:
     for index in range(first, first + ways):
-        if tags[index] == line:
+        if tags[unsigned(index)] == line:
             return index
     return NOT_FOUND
 
@@ -35,9 +35,9 @@ def find(tags: Array[int], first: int, ways: int, line: int) -> int:
 def victim(run: Run, tags: Array[int], lines: Array[Line], first: int, ways: int, at_random: bool) -> int:
     chosen, longest = first, -1
     for index in range(first, first + ways):
-        if tags[index] == EMPTY:
+        if tags[unsigned(index)] == EMPTY:
             return index
-        unused_for = (run.accesses - lines[index].used) & 0xFFFFFFFF
+        unused_for = (run.accesses - lines[unsigned(index)].used) & 0xFFFFFFFF
         if unused_for > longest:
             chosen, longest = index, unused_for
     return first + _scatter(run.accesses, ways) if at_random else chosen

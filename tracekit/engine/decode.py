@@ -1,8 +1,8 @@
 """Decodes a program for one card: each instruction's unit, timing and scoreboard entries."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -52,14 +52,17 @@ class Decoded:
     unmodelled: Any  # for each instruction, whether something else stands in for it
 
 
+@cache
+def _covered(register: Register) -> tuple[str, ...]:
+    name, span = register
+    file = name.rstrip("0123456789")
+    further = (f"{file}{int(name[len(file) :]) + extra}" for extra in range(1, span))
+    return () if name in ZERO_REGISTERS else (name, *further)
+
+
 def register_names(registers: tuple[Register, ...]) -> list[str]:
     """Every register that the operands cover, less the zero registers."""
-    names = []
-    for name, span in registers:
-        if name not in ZERO_REGISTERS:
-            file = name.rstrip("0123456789")
-            names += [name] + [f"{file}{int(name[len(file) :]) + extra}" for extra in range(1, span)]
-    return names
+    return [name for register in registers for name in _covered(register)]
 
 
 def tensor_passes(opcode: str) -> float:
@@ -100,7 +103,8 @@ def register_file_cycles(instruction: Instruction, gpu: Gpu) -> float:
     numbers = {int(name[1:]) for name in register_names(instruction.sources) if name[0] == "R"}
     cycles = min(3, len(numbers)) * gpu.registers.operand_cycles
     if gpu.registers.banked and numbers:
-        ways = max(Counter(number % 2 + number // 4 % 2 * 2 for number in numbers).values())
+        banks = [number % 2 + number // 4 % 2 * 2 for number in numbers]
+        ways = max(map(banks.count, banks))
         if ways > 1:
             cycles = max(cycles, gpu.registers.conflict_cycles[min(ways, 3) - 2])
     return cycles
@@ -216,7 +220,7 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
     fetch_bytes = gpu.fetch.instructions * (16 if architecture >= 70 else 8)
     operands: list[int] = []
     rows, unmodelled = [], []
-    columns = layout(Op).names or ()
+    zeros = dict.fromkeys(layout(Op).names or (), 0)
     for instruction in program:
         kind = opcode_class(instruction.opcode)
         if (instruction.addresses or kind in _MEMORY_ACTIONS) and instruction.space != "constant":
@@ -235,7 +239,7 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
             distinct = [entries.setdefault(name, len(entries)) for name in dict.fromkeys(names)][:127]
             fields[role] = len(distinct)
             operands += distinct
-        rows.append(tuple(fields.get(column, 0) for column in columns))
+        rows.append(tuple((zeros | fields).values()))
         unmodelled.append(not (native and is_modelled(instruction.opcode)))
     ops = np.array(rows, layout(Op))
     return Decoded(ops, np.array(operands, np.int64), len(entries), np.array(unmodelled, bool))

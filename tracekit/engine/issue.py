@@ -30,23 +30,25 @@ from tracekit.engine.state import (
     Sm,
 )
 from tracekit.models import ADMIT
-from tracekit.native import count_bits, inline
+from tracekit.native import count_bits, inline, unsigned
 
 
 @inline
-def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
+def _account(m: Machine, sm: Sm, slot: int, op_index: int, op: Op) -> None:
     """Charge the wait that ends with this issue, and take the scheduler's register-file time."""
     run, warp, cycle = m.run[0], sm.warps[slot], sm.public.cycle
-    scheduler = sm.schedulers[sm.scheduler_of[slot]]
-    if warp.since < cycle:
-        charge(m, sm, slot, warp.op, warp.cause, sm.ready_at[slot])
-        if warp.since < cycle:
-            busy = MEMORY_QUEUE if op.unit == LOAD_STORE_UNIT else UNIT_BUSY
-            charge(m, sm, slot, warp.op, busy, min(cycle, sm.units[sm.unit_of[slot]].blocked_until))
-            charge(m, sm, slot, warp.op, UNIT_BUSY, min(cycle, scheduler.blocked_until))
-            charge(m, sm, slot, warp.op, NOT_SELECTED, cycle)
-    charge(m, sm, slot, warp.op, ISSUED, cycle + 1)
-    profile = m.profile[warp.op]
+    scheduler = sm.schedulers[unsigned(sm.scheduler_of[slot])]
+    # Each cause's share ends where the next one's begins.
+    operands_end = max(warp.since, sm.ready_at[slot]) if warp.since < cycle else warp.since
+    unit_end = max(operands_end, min(cycle, sm.units[unsigned(sm.unit_of[slot])].blocked_until))
+    scheduler_end = max(unit_end, min(cycle, scheduler.blocked_until))
+    busy = MEMORY_QUEUE if op.unit == LOAD_STORE_UNIT else UNIT_BUSY
+    charge(m, sm, slot, op_index, warp.cause, operands_end)
+    charge(m, sm, slot, op_index, busy, unit_end)
+    charge(m, sm, slot, op_index, UNIT_BUSY, scheduler_end)
+    charge(m, sm, slot, op_index, NOT_SELECTED, cycle)
+    charge(m, sm, slot, op_index, ISSUED, cycle + 1)
+    profile = m.profile[unsigned(op_index)]
     profile.executed += 1
     profile.lanes += count_bits(warp.mask)
     run.counts.warp_instructions += 1
@@ -61,7 +63,7 @@ def _account(m: Machine, sm: Sm, slot: int, op: Op) -> None:
 @inline
 def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     """Returns the cycle at which the unit starts on the instruction."""
-    config, unit, cycle = m.run[0].config, sm.units[sm.unit_of[slot]], sm.public.cycle
+    config, unit, cycle = m.run[0].config, sm.units[unsigned(sm.unit_of[slot])], sm.public.cycle
     start = max(unit.free, cycle << TICK_BITS)
     unit.free = start + op.unit_ticks
     if op.unit == LOAD_STORE_UNIT:
@@ -102,8 +104,8 @@ def _can_pair(m: Machine, sm: Sm, slot: int, operands_ready: int) -> bool:
     return (
         operands_ready <= cycle
         and m.ops[sm.warps[slot].op].action < BRANCH
-        and sm.units[sm.unit_of[slot]].opens <= cycle
-        and sm.schedulers[sm.scheduler_of[slot]].registers_free >> TICK_BITS <= cycle
+        and sm.units[unsigned(sm.unit_of[slot])].opens <= cycle
+        and sm.schedulers[unsigned(sm.scheduler_of[slot])].registers_free >> TICK_BITS <= cycle
     )
 
 
@@ -114,10 +116,10 @@ def issue(m: Machine, sm: Sm, slot: int, resumed: bool) -> int:
     pairs_left = 0 if resumed else config.issue_width - 1
     while True:
         op_index = warp.op
-        op, mask = m.ops[op_index], warp.mask
+        op, mask = m.ops[unsigned(op_index)], warp.mask
         gap = op.issue_gap + 0
         if not resumed:
-            _account(m, sm, slot, op)
+            _account(m, sm, slot, op_index, op)
         if SHARED_ACCESS <= op.action <= ATOMIC and mask:
             answer = load_store.access(m, sm, slot, op)
             if answer != ADMIT:
@@ -134,7 +136,7 @@ def issue(m: Machine, sm: Sm, slot: int, resumed: bool) -> int:
                 gap = _side_effects(m, sm, slot, op)
         mark_written(m, warp, op.operands + op.reads, op.writes + 0, warp.data_ready, op.cause + 0)
         if op.late_reads:
-            read = sm.units[sm.unit_of[slot]].free >> TICK_BITS
+            read = sm.units[unsigned(sm.unit_of[slot])].free >> TICK_BITS
             mark_written(m, warp, op.operands + op.reads + op.writes, op.late_reads + 0, read, MEMORY_QUEUE)
         warp.cursor.access += op.addresses
 

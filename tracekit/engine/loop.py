@@ -6,8 +6,9 @@ from tracekit.engine.dispatch import dispatch
 from tracekit.engine.issue import issue
 from tracekit.engine.scheduler import choose
 from tracekit.engine.state import DEADLOCK, FINISHED, NEEDS_BLOCKS, NEVER, RUNNING, Machine, Sm
+from tracekit.gpus.schema import MAX_WARPS
 from tracekit.models import ADMIT, FULL, NO_WARP
-from tracekit.native import entry_point, inline
+from tracekit.native import entry_point, inline, unsigned
 
 # SMs meet only in L2 and the block dispatcher, both further away than this. Running one SM for a while keeps
 # its state in the host's cache.
@@ -41,13 +42,13 @@ def _run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
         else:
             turns -= 1
             turn = turn + 1 if turn + 1 < schedulers else 0
-            scheduler = sm.schedulers[turn]
+            scheduler = sm.schedulers[unsigned(turn)]
             if scheduler.wake > cycle:
                 continue
             slot = choose(m, sm, scheduler)
             if slot == NO_WARP:
                 continue
-        answer = issue(m, sm, slot, retrying)
+        answer = issue(m, sm, slot & MAX_WARPS - 1, retrying)  # the mask spares sign checks
         if retrying:
             if answer == ADMIT:
                 _unpark(sm, position)

@@ -19,7 +19,7 @@ from tracekit.engine.state import (
     Sm,
     Warp,
 )
-from tracekit.native import count_bits, inline
+from tracekit.native import count_bits, inline, unsigned
 
 # A warp that waits longer than this leaves the set that its scheduler scans at every issue.
 NEAR_CYCLES = 40
@@ -29,7 +29,7 @@ _UNIT_KINDS = len(UNITS)
 @inline
 def mark_written(m: Machine, warp: Warp, first: int, count: int, cycle: int, cause: int) -> None:
     for operand in range(first, first + count):
-        entry = warp.scoreboard + m.operands[operand]
+        entry = unsigned(warp.scoreboard + m.operands[unsigned(operand)])
         m.scoreboard[entry] = max(m.scoreboard[entry], cycle << CAUSE_BITS | cause)
 
 
@@ -47,10 +47,10 @@ def _wait_for_fetch(m: Machine, sm: Sm, warp: Warp, op: Op, earliest: int) -> in
 def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     """Look at the warp's current instruction. Returns the cycle at which its operands alone are ready."""
     warp, public = sm.warps[slot], sm.public.warps[slot]
-    op = m.ops[warp.op]
+    op = m.ops[unsigned(warp.op)]
     latest = warp.next_access << CAUSE_BITS | DEPENDENCY if op.unit == LOAD_STORE_UNIT else 0
     for operand in range(op.operands, op.operands + op.reads):
-        latest = max(latest, m.scoreboard[warp.scoreboard + m.operands[operand]])
+        latest = max(latest, m.scoreboard[unsigned(warp.scoreboard + m.operands[unsigned(operand)])])
     if not warp.mask:
         latest = max(latest, m.scoreboard[warp.scoreboard + LATEST_COMPARISON])
     if op.action >= ASYNC_WAIT:
@@ -72,7 +72,7 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
 
 @inline
 def enqueue(m: Machine, sm: Sm, slot: int) -> None:
-    scheduler, ready = sm.schedulers[sm.scheduler_of[slot]], sm.ready_at[slot]
+    scheduler, ready = sm.schedulers[unsigned(sm.scheduler_of[slot])], sm.ready_at[slot]
     if ready > sm.public.cycle + NEAR_CYCLES:
         scheduler.far |= 1 << slot
         scheduler.far_wake = min(scheduler.far_wake, ready)

@@ -112,6 +112,9 @@ def _read(path: Path, heirs: tuple[Path, ...] = ()) -> dict[str, _Figure]:
     return inherited | own
 
 
+_read_bundled = cache(_read)
+
+
 def _parse_override(value: Any, replaced: _Figure | None) -> Any:
     """A list is written with commas, in brackets or not; pydantic converts the scalars."""
     if replaced is None or not isinstance(replaced.value, list | tuple) or isinstance(value, list | tuple):
@@ -160,7 +163,8 @@ def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> 
             for key, value in _values(gpu).items()
         }
     else:
-        figures = _read(_locate(str(gpu), Path(), (CARDS,)))
+        path = _locate(str(gpu), Path(), (CARDS,))
+        figures = dict(_read_bundled(path)) if path.parent == CARDS else _read(path)
     overrides = {
         key: _parse_override(value, figures.get(key.lower())) for key, value in (settings or {}).items()
     }

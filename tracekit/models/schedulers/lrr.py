@@ -7,10 +7,8 @@ class LooseRoundRobin(Scheduler):
     last: int = state(-1)
 
     def pick(self, sm: Sm, ready: Integers) -> int:
-        choice = ready[0]
+        passed = 0
         for warp in ready:
-            if warp > self.last:
-                choice = warp
-                break
-        self.last = choice
-        return choice
+            passed += warp <= self.last
+        self.last = ready[passed if passed < len(ready) else 0]
+        return self.last
