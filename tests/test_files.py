@@ -134,6 +134,8 @@ def test_a_kill_keeps_the_earlier_output(tmp_path, stop):
         "diff results.arrow measurements.arrow -o ./measurements.arrow",
         "sweep trace.arrow --gpu h100 -o trace.arrow",
         "export vecadd_small -o vecadd_small",
+        "capture -o transpose.py -- python transpose.py",
+        "measure -o transpose.py -- python transpose.py",
     ],
 )
 def test_no_output_replaces_an_input(cli, tmp_path, monkeypatch, line):

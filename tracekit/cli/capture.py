@@ -29,8 +29,10 @@ def command(
     from contextlib import ExitStack
     from functools import cache
 
+    from tracekit.files import check_not_an_input
     from tracekit.sources.capture.run import capture
 
+    check_not_an_input(output, program)
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar()))  # not while the program has the terminal
         trace = capture(

@@ -32,11 +32,13 @@ def command(
       tracekit measure -o hw.arrow -- python train.py
       tracekit measure --energy -o energy.arrow -- ./simulate
     """
+    from tracekit.files import atomic_output, check_not_an_input
+
+    check_not_an_input(output, program)
     if energy:
         from tracekit.cli._energy_program import measure_program
 
         return measure_program(program, output, repeats)
-    from tracekit.files import atomic_output
     from tracekit.measurements import write_measurements
     from tracekit.measurements.measure import measure
 
