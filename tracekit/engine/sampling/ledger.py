@@ -5,13 +5,15 @@ import numpy as np
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.card import Card
 from tracekit.engine.state import LINE_BITS
-from tracekit.engine.tally import Skip, Tally
+from tracekit.engine.tally import EXECUTED, Skip, Tally
 from tracekit.trace.counts import Counts
+
+TYPICAL_CYCLES, MIX_TOLERANCE = 50_000, 0.15
 
 
 class Ledger:
     def __init__(self, card: Card, counts: Counts) -> None:
-        self.card, self.blocks, self.instructions = card, counts.blocks, int(counts.warps.sum())
+        self.card, self.blocks, self._mix = card, counts.blocks, counts.warps / counts.warps.sum()
         self.skips: list[Skip] = []
         self.dropped_blocks = 0
         self.left_out = Tally.of(card) * 0
@@ -22,6 +24,11 @@ class Ledger:
 
     def total(self) -> Tally:
         return Tally.of(self.card) + self.left_out
+
+    def is_typical(self, stretch: Tally) -> bool:
+        """Whether a stretch outlasts any latency by far, and has the whole kernel's mix of instructions."""
+        mix = stretch.profile[:, EXECUTED] / stretch.instructions
+        return stretch.cycles > TYPICAL_CYCLES and np.abs(mix - self._mix).sum() / 2 < MIX_TOLERANCE
 
     def leave_out(self, tally: Tally, recent_accesses: int) -> None:
         """`recent_accesses` is the cache-access count at which the measured stretch began."""

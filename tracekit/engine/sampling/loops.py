@@ -18,6 +18,7 @@ from tracekit.trace.counts import trip_lengths
 
 # A measured stretch is whole trips of every warp, and at least this long.
 STRETCH_INSTRUCTIONS, STRETCH_CYCLES = 100_000, 4_000
+PART_INSTRUCTIONS = 300_000  # of a trip that is too long to run whole
 RATE_TOLERANCE = 0.02
 MOST_STRETCHES = 6
 # A block stops short at its last trip. This much of a skip may be lost that way: less near the end, where
@@ -93,6 +94,18 @@ class LoopSkipper:
         issued, ages = self._by_block(warps["issued"] * warps["resident"]), self._by_block(warps["age"])
         return _Mark(Tally.of(self.card), issued, ages[:, :, 0].copy(), int(self.card.run["accesses"]))
 
+    def _stretch(self, advance: Callable[[int], bool], length: int) -> Tally | None:
+        """Simulate a multiple of `length`, or of a very long trip a typical part. None if the kernel ends."""
+        start = Tally.of(self.card)
+        piece = PART_INSTRUCTIONS if length > 2 * PART_INSTRUCTIONS else length
+        done = 0
+        while advance(min(piece, length - done % length)):
+            stretch = Tally.of(self.card) - start
+            done, is_whole = int(stretch.instructions), stretch.instructions // length > done // length
+            if stretch.cycles >= STRETCH_CYCLES and (is_whole or self.ledger.is_typical(stretch)):
+                return stretch
+        return None
+
     def round(self, advance: Callable[[int], bool]) -> None:
         """Simulate on; and if the warps are in long loops, measure their rate and skip."""
         blocks = self._blocks()
@@ -101,15 +114,13 @@ class LoopSkipper:
         if (blocks.spare_trips * blocks.trip).sum() < 4 * length:
             advance(STRETCH_INSTRUCTIONS)
             return
-        if not advance(length):  # lets the caches and queues settle
+        if not self._stretch(advance, length):  # lets the caches and queues settle
             return
         marks = [self._mark()]
         rates: list[float] = []
         while len(rates) < MOST_STRETCHES:
-            start = marks[-1].tally
-            while (stretch := Tally.of(self.card) - start).cycles < STRETCH_CYCLES:
-                if not advance(length - int(stretch.instructions) % length if stretch.cycles else length):
-                    return
+            if not (stretch := self._stretch(advance, length)):
+                return
             marks.append(self._mark())
             rates.append(stretch.cycles / stretch.instructions)
             if len(rates) > 1 and abs(rates[-1] / rates[-2] - 1) < RATE_TOLERANCE:
