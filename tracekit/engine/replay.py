@@ -14,11 +14,11 @@ from tracekit.gpus import Gpu, load_gpu
 from tracekit.models.compile import CompiledModel, compile_model
 from tracekit.models.registry import Kind, model_names
 from tracekit.names import short_name
+from tracekit.progress import Progress
 from tracekit.trace.counts import count_instructions
 from tracekit.trace.kernel import Kernel
 
 Caches = Literal["cold", "carry", "warm"]
-Progress = Callable[[str, float], None]
 
 _LONG_RUN_INSTRUCTIONS = 5_000_000
 
