@@ -22,6 +22,19 @@ def seconds(folder: Path, jobs: int, grid: tuple[str, ...] = GRID) -> float:
     return time.perf_counter() - start
 
 
+def machine_speed_up() -> float:
+    """What two independent copies of a plain loop gain here. Cores that share hardware give less than 2."""
+
+    def together(copies: int) -> float:
+        start = time.perf_counter()
+        loop = [sys.executable, "-c", "sum(i*i for i in range(50_000_000))"]
+        for process in [subprocess.Popen(loop) for _ in range(copies)]:
+            process.wait()
+        return time.perf_counter() - start
+
+    return 2 * together(1) / together(2)
+
+
 if __name__ == "__main__":
     print(f"load average before: {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as scratch:
@@ -29,3 +42,4 @@ if __name__ == "__main__":
         one, two = (seconds(Path(scratch, str(jobs)), jobs) for jobs in (1, 2))
         cached = seconds(Path(scratch, "2"), 2)
     print(f"one core {one:.1f} s; two cores {two:.1f} s ({one / two:.2f}x); from the cache {cached:.1f} s")
+    print(f"a plain loop gains {machine_speed_up():.2f}x from the second core")

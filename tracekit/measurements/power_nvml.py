@@ -128,7 +128,7 @@ def measure_energy(command: Sequence[PathLike], *, repeats: int = 3) -> pl.DataF
     try:
         import pynvml
     except ImportError:
-        raise InputError("measuring energy needs NVML's bindings: pip install 'gpu-tracekit[gpu]'") from None
+        raise InputError("measuring energy needs NVML's bindings: pip install nvidia-ml-py") from None
     try:
         pynvml.nvmlInit()
         try:

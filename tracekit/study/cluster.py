@@ -20,7 +20,7 @@ def connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--cluster needs Dask: pip install 'gpu-tracekit[cluster]'") from error
+        raise InputError("--cluster needs Dask: pip install 'dask[distributed]'") from error
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -14,9 +14,9 @@ from tracekit.sources.generators.index import Loop
 
 _STACK = Array("local", 0, 0, WORD)
 _SCRATCH_REGISTERS = 3  # kept free for reloaded values
-# Once it must spill, a compiler leaves this share of the registers to short-lived values, and overlaps one
-# reload in so many with the one before. Both are fitted to SGEMM timings.
-_WORKING_SHARE, _RELOADS_PER_OVERLAP = 0.39, 4
+# Once it must spill, a compiler leaves a share of the registers to short-lived values: more for each global
+# array that the hottest loop reads. It overlaps one reload in so many. All three are fitted to SGEMM timings.
+_WORKING_SHARE, _SHARE_PER_STREAM, _RELOADS_PER_OVERLAP = 0.27, 0.075, 3
 _OVERLAP_REACH = 12  # operations
 
 
@@ -68,20 +68,24 @@ def _choose(ops: list[Op], registers: int) -> dict[Group, int]:
     if live.max() <= registers:
         return {}
     traffic: dict[Group, float] = defaultdict(float)
+    streams: dict[float, set[Array]] = defaultdict(set)
     executions = [1.0]
     for op in ops:
         if isinstance(op.opens, Loop):
             executions.append(executions[-1] * op.opens.trips.max())
         elif isinstance(op.closes, Loop):
             executions.pop()
+        reads_global = op.result and op.element and op.element.array.space == "global"
+        streams[executions[-1]] |= {op.element.array} if reads_global and op.element else set()
         for value in op.values:
             traffic[value.group] += executions[-1]
     candidates = sorted(ranges, key=lambda g: traffic[g] / (g.words * (ranges[g][1] - ranges[g][0])))
     slots: dict[Group, int] = {}
     top = 0
+    working_share = _WORKING_SHARE + _SHARE_PER_STREAM * min(2, len(streams[max(streams)]))
     lasting = {group for group, (first, last) in ranges.items() if 4 * (last - first) > len(ops)}
     excess = (
-        pressure(ops, {group: ranges[group] for group in lasting}).max() - (1 - _WORKING_SHARE) * registers
+        pressure(ops, {group: ranges[group] for group in lasting}).max() - (1 - working_share) * registers
     )
     for group in candidates:
         span = slice(*ranges[group])
