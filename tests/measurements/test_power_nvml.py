@@ -88,7 +88,7 @@ def test_a_failing_program_leaves_no_file(card, cli, tmp_path):
 def test_what_is_missing_or_misplaced_is_named(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pynvml", None)
     arguments = "measure", "--energy", "-o", tmp_path / "e.arrow"
-    assert "gpu-tracekit[gpu]" in cli(*arguments, "--", sys.executable).stderr
+    assert "pip install nvidia-ml-py" in cli(*arguments, "--", sys.executable).stderr
     assert (
         "--kernel does not go with --energy" in cli(*arguments, "--kernel", "a", "--", sys.executable).stderr
     )
