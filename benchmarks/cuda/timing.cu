@@ -4,6 +4,8 @@
 //   ncu --clock-control none --cache-control all --metrics sm__cycles_active.max ./timing cold
 //
 // The second form times what a kernel pays for starting with flushed caches.
+// Do not trust the `interval` rows for DRAM, or for reads of 4 lines from one SM: they imply more bandwidth than
+// the card is known to have, for reasons not established. The GPU file takes no figure from them.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
