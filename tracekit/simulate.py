@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 import polars as pl
 
-from tracekit.engine.card import Card
-from tracekit.engine.replay import Caches, configured_gpu, configured_model, replay_kernels
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.replay import Caches, configured_gpu, configured_model, replay_kernels
 from tracekit.errors import unknown, warn
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu

@@ -132,7 +132,7 @@ def test_the_options_that_an_import_error_names_work_here(cli, saved):
 
 _SAY_WHEN_RUNNING = """
 from tracekit.cli import main
-from tracekit.engine.card import Card
+from tracekit.engine.host.card import Card
 
 step = Card.step
 def say_once(card, instructions):

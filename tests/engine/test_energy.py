@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from tracekit import InputError, load_gpu, replay
-from tracekit.engine.energy import count_events, energy_parts
+from tracekit.engine.host.energy import count_events, energy_parts
 from tracekit.gpus import gpu_names
 from tracekit.results import ENERGY_PARTS
 

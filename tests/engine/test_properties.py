@@ -9,7 +9,7 @@ import pytest
 
 import tracekit
 from tests.paper import executions, kernel, random_warps, run
-from tracekit.engine import card, window
+from tracekit.engine.host import card, window
 from tracekit.gpus import gpu_names
 from tracekit.results import CAUSES
 from tracekit.trace.chunk import ACCESS, LOOP, RUN, SCRIPT, STEP

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from tracekit.engine.decode import decode
-from tracekit.engine.replay import Caches, configured_gpu
-from tracekit.engine.scalar_unit import SCALAR_UNIT, with_scalar_unit
+from tracekit.engine.host.decode import decode
+from tracekit.engine.host.replay import Caches, configured_gpu
+from tracekit.engine.host.scalar_unit import SCALAR_UNIT, with_scalar_unit
 from tracekit.errors import InputError
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu

@@ -1,26 +1,37 @@
-"""The set-associative, sectored store that L1 and L2 are both built on."""
+"""The set-associative, sectored store that L1 and L2 are both built on.
 
-from tracekit.engine.state import Line, Run
+A line has `used`, the cache's count of accesses when it was last touched, and masks of its sectors: `valid`,
+`pending` (on their way) and `dirty`.
+"""
+
+from typing import Any
+
 from tracekit.native import Array, inline, signed, unsigned
 
 EMPTY = -(1 << 62)
 NOT_FOUND = -1
+_LONGER_THAN_ANY = 1 << 32
 
 
 @inline
-def _scatter(number: int, limit: int) -> int:
+def scatter(number: int, limit: int) -> int:
     """A hash below `limit`."""
     mixed = number * 0x1E3779B97F4A7C15
     return ((mixed ^ mixed >> 29) * 0x3F58476D1CE4E5B9 >> 32 & 0xFFFFFFFF) * limit >> 32
 
 
 @inline
-def spread(line: int, sets: int) -> int:
-    """A set for `line`. Neighbouring lines fill the sets evenly, and power-of-two strides scatter."""
-    line &= (1 << 56) - 1
-    stretch = signed(unsigned(line) // unsigned(sets))
-    index = line - stretch * sets + ((stretch * 0x1E3779B97F4A7C15 >> 32 & 0xFFFFFFFF) * sets >> 32)
-    return index - sets if index >= sets else index
+def deal(number: int, places: int) -> tuple[int, int]:
+    """A place for `number`, and its rank there. Neighbours fill the places evenly, and strides scatter."""
+    number &= (1 << 56) - 1
+    rank = signed(unsigned(number) // unsigned(places))
+    place = number - rank * places + ((rank * 0x1E3779B97F4A7C15 >> 32 & 0xFFFFFFFF) * places >> 32)
+    return place - places if place >= places else place, rank
+
+
+@inline
+def spread(number: int, places: int) -> int:
+    return deal(number, places)[0]
 
 
 @inline
@@ -32,36 +43,28 @@ def find(tags: Array[int], first: int, ways: int, line: int) -> int:
 
 
 @inline
-def victim(run: Run, tags: Array[int], lines: Array[Line], first: int, ways: int, at_random: bool) -> int:
-    chosen, longest = first, -1
-    for index in range(first, first + ways):
-        if tags[unsigned(index)] == EMPTY:
-            return index
-        unused_for = (run.accesses - lines[unsigned(index)].used) & 0xFFFFFFFF
-        if unused_for > longest:
-            chosen, longest = index, unused_for
-    return first + _scatter(run.accesses, ways) if at_random else chosen
+def unused_for(line: Any, accesses: int) -> int:
+    age: int = (accesses - line.used) & 0xFFFFFFFF
+    return age
 
 
 @inline
-def touch(run: Run, line: Line) -> None:
-    run.accesses += 1
-    line.used = run.accesses
-
-
-@inline
-def clear(line: Line) -> None:
-    line.ready, line.valid, line.pending, line.dirty = 0, 0, 0, 0
-
-
-@inline
-def expect(line: Line, sectors: int, now: int, ready: int) -> None:
-    """Note that `sectors` arrive at `ready`. A line keeps one time for all that is on its way."""
-    line.pending = sectors if line.ready <= now else line.pending | sectors
-    line.valid |= sectors
-    line.ready = max(line.ready, ready)
-
-
-@inline
-def arrival(line: Line, sectors: int) -> int:
-    return line.ready if line.pending & sectors else 0
+def victim(figures: Any, tags: Array[int], lines: Array[Any], first: int, accesses: int, spare: int) -> int:
+    """A way that waits for no data, provided that `spare` others do not either; or NOT_FOUND."""
+    chosen, longest, free = NOT_FOUND, -1, 0
+    for index in range(first, first + figures.ways):
+        line = lines[unsigned(index)]
+        if not line.pending:
+            free += 1
+            age = _LONGER_THAN_ANY if tags[unsigned(index)] == EMPTY else unused_for(line, accesses)
+            if age > longest:
+                chosen, longest = index, age
+    if free <= spare:
+        return NOT_FOUND
+    if figures.at_random and longest < _LONGER_THAN_ANY:
+        to_pass = scatter(accesses, free)
+        for index in range(first, first + figures.ways):
+            to_pass -= not lines[unsigned(index)].pending
+            if to_pass < 0:
+                return index
+    return chosen

@@ -6,8 +6,25 @@ from typing import Any, cast
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from tracekit.engine.state import Run, Sm
+from tracekit.engine.worker import Worker
 from tracekit.native import inline
+
+
+class Hooks:
+    """The address of each hook's native code; 0 where the model has none."""
+
+    scheduler_pick: int
+    scheduler_on_start: int
+    scheduler_on_exit: int
+    scheduler_on_issue: int
+    scheduler_on_hit: int
+    scheduler_on_miss: int
+    scheduler_on_fill: int
+    scheduler_on_eviction: int
+    scheduler_on_barrier: int
+    mshr_admit: int
+    mshr_on_fill: int
+    mshr_on_complete: int
 
 
 def _caller(result: Any) -> Any:
@@ -48,21 +65,16 @@ first_field = cast(Callable[[int], int], _first_field)
 
 
 @inline
-def ask(run: Run, hook: int, record: int, arguments: tuple[Any, ...]) -> int:
-    run.in_hook = hook
+def ask(worker: Worker, hook: int, record: int, arguments: tuple[Any, ...]) -> int:
+    worker.in_hook = hook
     answer: int = _ask(hook, record, arguments)
-    run.in_hook = 0
+    worker.in_hook = 0
     return answer
 
 
 @inline
-def tell(run: Run, hook: int, record: int, arguments: tuple[Any, ...]) -> None:
+def tell(worker: Worker, hook: int, record: int, arguments: tuple[Any, ...]) -> None:
     if hook:
-        run.in_hook = hook
+        worker.in_hook = hook
         _tell(hook, record, arguments)
-        run.in_hook = 0
-
-
-@inline
-def scheduler_model(sm: Sm, slot: int) -> int:
-    return sm.schedulers[sm.scheduler_of[slot]].model
+        worker.in_hook = 0

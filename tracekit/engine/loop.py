@@ -1,108 +1,75 @@
-"""The replay loop: each SM in turn runs a short quantum of cycles, skipping those that are idle."""
+"""The replay loop. In each turn every SM runs alone, and then the memory side serves their requests.
 
-from tracekit.engine import mshr
-from tracekit.engine.accounting import sample_activity
-from tracekit.engine.dispatch import dispatch
-from tracekit.engine.issue import issue
-from tracekit.engine.scheduler import choose
-from tracekit.engine.state import DEADLOCK, FINISHED, NEEDS_BLOCKS, NEVER, RUNNING, Machine, Sm
-from tracekit.gpus.schema import MAX_WARPS
-from tracekit.models import ADMIT, FULL, NO_WARP
-from tracekit.native import entry_point, inline, unsigned
+A turn is no longer than the shortest trip to L2 and back, nor than the wait for a new block. So nothing that
+an SM does in a turn can reach any SM within it, and the turn's length changes no result.
+"""
 
-# SMs meet only in L2 and the block dispatcher, both further away than this. Running one SM for a while keeps
-# its state in the host's cache.
-QUANTUM = 64
-# With no warp issuing and nothing due for this many quanta, the schedulers are taken never to pick again.
+from tracekit.engine import activity
+from tracekit.engine.constants import NEVER
+from tracekit.engine.dispatch import collect_vacancies, dispatch, next_dispatch
+from tracekit.engine.machine import Machine
+from tracekit.engine.memory import interconnect
+from tracekit.engine.memory.system import run_memory
+from tracekit.engine.sm.core import run_cycle
+from tracekit.engine.worker import DEADLOCK, FINISHED, NEEDS_BLOCKS, RUNNING
+from tracekit.native import entry_point, inline
+
+# With no warp issuing and nothing due for this many cycles, the schedulers are taken never to pick again.
 # Cycles that they sleep through do not count.
-PATIENCE = 200_000 // QUANTUM
+PATIENCE = 200_000
 
 
 @inline
-def _unpark(sm: Sm, position: int) -> None:
-    sm.parked_count -= 1
-    for later in range(position, sm.parked_count):
-        sm.parked[later] = sm.parked[later + 1]
+def _next_turn(m: Machine) -> tuple[int, bool]:
+    """The first cycle in which anything may happen, and whether any access is under way."""
+    run = m.run[0]
+    is_busy = run.calendar.events > 0
+    wake = run.cycle if is_busy else next_dispatch(m)
+    for index in range(run.dispatcher.sms_used):
+        port = m.sms[index].port
+        wake = min(wake, m.sm_wake[index], interconnect.next_departure(m, port))
+        is_busy |= port.packets.in_use > 0
+    return max(wake, run.cycle), is_busy
 
 
 @inline
-def _run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
-    """Offer the refused loads again if data has arrived, then give each scheduler its turn."""
-    schedulers = m.run[0].config.schedulers
-    retrying = False
-    if sm.next_arrival <= cycle:
-        mshr.deliver(m, sm, cycle)
-        retrying = sm.parked_count > 0
-    sm.public.cycle = cycle
-    position, turns, turn = 0, schedulers, sm.first_scheduler - 1
-    # One loop serves both, so that `issue` is compiled in only once.
-    while turns:
-        if retrying:
-            slot, scheduler = sm.parked[position] + 0, sm.schedulers[0]
-        else:
-            turns -= 1
-            turn = turn + 1 if turn + 1 < schedulers else 0
-            scheduler = sm.schedulers[unsigned(turn)]
-            if scheduler.wake > cycle:
-                continue
-            slot = choose(m, sm, scheduler)
-            if slot == NO_WARP:
-                continue
-        answer = issue(m, sm, slot & MAX_WARPS - 1, retrying)  # the mask spares sign checks
-        if retrying:
-            if answer == ADMIT:
-                _unpark(sm, position)
-            else:
-                position += 1
-            retrying = answer != FULL and position < sm.parked_count
-        else:
-            scheduler.wake = max(scheduler.wake, scheduler.opens)
-            if answer != ADMIT:
-                sm.parked[sm.parked_count] = slot
-                sm.parked_count += 1
-                sm.public.warps[slot].waits_for_memory = True
-    wake = sm.next_arrival if sm.parked_count else NEVER
-    for index in range(schedulers):
-        wake = min(wake, sm.schedulers[index].wake)
-    return max(wake, cycle + 1)
+def _run_sms(m: Machine, first: int, last: int, end: int) -> None:
+    for index in range(first, last):
+        cycle, sm = m.sm_wake[index], m.sms[index]
+        while cycle < end:
+            cycle = run_cycle(m, sm, cycle)
+        m.sm_wake[index] = cycle
 
 
 @entry_point("engine", "models")
-def advance(m: Machine, instructions: int, quanta: int) -> None:
-    """Run until so many more instructions have issued or quanta have passed, or `run.status` changes."""
-    run = m.run[0]
-    run.status = RUNNING
-    target = run.counts.warp_instructions + instructions
-    for _ in range(quanta):
-        dispatch(m)
-        if run.vacancies and run.more_blocks:
-            run.status = NEEDS_BLOCKS
-        elif not run.resident_blocks:
-            run.status = FINISHED
-            for index in range(run.sms_used):
-                mshr.deliver(m, m.sms[index], NEVER - 1)
-        if run.status != RUNNING or run.counts.warp_instructions >= target:
+def advance(m: Machine, instructions: int, turns: int) -> None:
+    """Run until so many more instructions have issued or turns have passed, or `worker.status` changes."""
+    run, worker = m.run[0], m.worker[0]
+    worker.status = RUNNING
+    target = worker.counts.warp_instructions + instructions
+    for _ in range(turns):
+        start, is_busy = _next_turn(m)
+        end, issued = start + run.config.turn, worker.counts.warp_instructions
+        if not (is_busy or run.dispatcher.resident or next_dispatch(m) < NEVER):
+            worker.status = FINISHED
+        elif start >= NEVER or run.futile_cycles > PATIENCE:
+            worker.status = DEADLOCK
+        elif not dispatch(m, end):
+            worker.status = NEEDS_BLOCKS
+        if worker.status != RUNNING or issued >= target:
             return
 
-        wake = NEVER
-        for index in range(run.sms_used):
-            wake = min(wake, m.sm_wake[index])
-        if wake >= NEVER or run.futile_quanta > PATIENCE:
-            run.status = DEADLOCK
+        run.cycle = start
+        _run_sms(m, 0, run.dispatcher.sms_used, end)
+        if worker.status != RUNNING:  # a plug-in gave an invalid answer
             return
-        run.cycle = max(run.cycle, wake)
-        end, issued = run.cycle + QUANTUM, run.counts.warp_instructions
-        for index in range(run.sms_used):
-            cycle = m.sm_wake[index]
-            if cycle < end:
-                sm = m.sms[index]
-                while cycle < end:
-                    cycle = _run_cycle(m, sm, cycle)
-                m.sm_wake[index] = cycle
-        if run.status != RUNNING:  # a plug-in gave an invalid answer
-            return
+        for index in range(run.dispatcher.sms_used):
+            collect_vacancies(m, m.sms[index])
+            interconnect.collect_requests(m, m.sms[index].port, end)
+        run_memory(m, start, end)
+
         run.cycle = end
-        if run.counts.warp_instructions > issued:
-            run.progress = max(run.progress, end)
-        run.futile_quanta = run.futile_quanta + 1 if end > run.progress else 0
-        sample_activity(run)
+        if is_busy or worker.counts.warp_instructions > issued:
+            worker.progress = max(worker.progress, end)
+        run.futile_cycles = run.futile_cycles + end - start if end > worker.progress else 0
+        activity.sample(run.activity, worker.counts, run.start, end)

@@ -74,6 +74,23 @@ def _figures(table: Mapping[str, Any], standing: Any, source: Any, where: str) -
     return figures
 
 
+def _overlaid(base: dict[str, _Figure], own: dict[str, _Figure]) -> dict[str, _Figure]:
+    """A latency holds at the clock of the file that gives it, so a new `sm.clock_mhz` leaves DRAM alone."""
+    figures = base | own
+    clock = figures.get("sm.clock_mhz")
+    for part in ("dram", "l2"):
+        key = f"{part}.reference_mhz"
+        is_pinned = key in base and base[key].value != 0
+        if key in own or clock is None:
+            continue
+        if f"{part}.latency_cycles" in own:
+            if is_pinned:
+                figures[key] = clock
+        elif part == "dram" and not is_pinned and "sm.clock_mhz" in own and "sm.clock_mhz" in base:
+            figures[key] = base["sm.clock_mhz"]
+    return figures
+
+
 def _locate(name: str, folder: Path, bundled: tuple[Path, ...]) -> Path:
     named = {file.stem: file for place in bundled for file in place.glob("*.toml")}
     if name.lower() in named:
@@ -109,7 +126,7 @@ def _read(path: Path, heirs: tuple[Path, ...] = ()) -> dict[str, _Figure]:
         if twice := own.keys() & figures.keys():
             raise InputError(f"{path}: {min(twice)} is set twice")
         own |= figures
-    return inherited | own
+    return _overlaid(inherited, own)
 
 
 _read_bundled = cache(_read)
@@ -168,7 +185,7 @@ def load_gpu(gpu: PathLike | Gpu, settings: Mapping[str, Any] | None = None) -> 
     overrides = {
         key: _parse_override(value, figures.get(key.lower())) for key, value in (settings or {}).items()
     }
-    figures |= _figures(overrides, "assumed", "overridden", "--set")
+    figures = _overlaid(figures, _figures(overrides, "assumed", "overridden", "--set"))
     return _validate(figures, gpu.name if isinstance(gpu, Gpu) else str(gpu))
 
 

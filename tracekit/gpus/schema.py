@@ -32,6 +32,7 @@ Rate = Annotated[float, Field(ge=0.01, le=1e6)]
 Bytes = Annotated[int, Field(ge=0, le=1 << 30)]
 Cost = Annotated[float, Field(ge=0, le=1e6)]
 Volts = Annotated[float, Field(ge=0.1, le=5)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=1, le=256)]
 Count = Annotated[int, Field(ge=1, le=1 << 24)]
 
@@ -113,6 +114,10 @@ class LoadStore(Section):
     coalesce_bytes: int = _doc("most lane data that is coalesced together", ge=16, le=1024)
     whole_segments: bool = _doc("whether a request is rounded up to an aligned 32, 64 or 128 bytes")
     async_copy: bool = _doc("whether the card copies from global to shared memory asynchronously")
+    refusal: Literal["hold", "replay"] = _doc(
+        "whether a load that finds no room holds up those behind it, or goes back to its scheduler",
+        default="hold",
+    )
 
 
 class Shared(Section):
@@ -144,6 +149,12 @@ class L1(Section):
     caches_read_only: bool = _doc("whether read-only and texture loads are cached")
     stores_allocate: bool = _doc("whether a global store updates L1, or evicts the line")
     local_write_back: bool = _doc("whether local stores stay in L1 until evicted")
+    allocation: Literal["miss", "fill"] = _doc(
+        "whether a miss reserves its line at once, or takes it when the data arrives", default="miss"
+    )
+    bypass_takes_line: bool = _doc(
+        "whether a load that goes past L1 still needs a line while it is in flight", default=False
+    )
 
 
 class Interconnect(Section):
@@ -152,6 +163,9 @@ class Interconnect(Section):
     write_bytes_per_cycle: Rate = _doc("from one SM to L2")
     read_bytes_per_cycle: Rate = _doc("from L2 to one SM")
     queue_cycles: Cycles = _doc("backlog at which the load/store unit is held up")
+    stores_in_flight: int = _doc(
+        "an SM's stores and atomics, a line each, that L2 has not answered", default=256, ge=1, le=4096
+    )
 
 
 class L2(Section):
@@ -168,6 +182,21 @@ class L2(Section):
     request_cycles: Duration = _doc("least time that a slice spends on a request")
     atomic_cycles: Duration = _doc("a slice's time for the atomics on one sector")
     same_word_cycles: Duration = _doc("its time for each further atomic on the same word")
+    write_slowdown: float = _doc("how much longer a slice spends on a write", default=1, ge=0.1, le=100)
+    misses_in_flight: int = _doc("a slice's reads and writes of DRAM", default=128, ge=1, le=4096)
+    partition_sms: int = _doc("consecutive SMs that read through one partition", default=1, ge=1, le=1024)
+    merge_requests: int = _doc("reads of one line that a slice can answer as one", default=1, ge=1, le=64)
+    merge_entries: int = _doc("reads that a slice keeps open for merging", default=64, ge=1, le=4096)
+    merge_cycles: Cycles = _doc("the part of a hit's latency in which another read can join it", default=0)
+    merged_request_cycles: Duration = _doc("a slice's time for a read that joins another", default=0)
+    completes_sectors: bool = _doc(
+        "whether a partly written sector is read from DRAM before it is written back", default=False
+    )
+    dirty_share: Share = _doc("share of the lines that may be dirty; the rest are written early", default=1)
+    partial_share: Share = _doc("the same for lines with a partly written sector", default=1)
+    reference_mhz: Cost = _doc(
+        "shader clock at which L2's cycles hold, if it has its own clock; else 0", default=0
+    )
 
 
 class Dram(Section):
@@ -177,13 +206,16 @@ class Dram(Section):
     write_efficiency: float = _doc("the same for writes, bus turnaround included", ge=0.01, le=1)
     latency_cycles: Cycles = _doc("of a load that misses L2, from issue to use")
     row_bytes: int = _doc("of one row of a channel", ge=128, le=1 << 20)
-    open_rows: int = _doc(
-        "rows that a channel serves without opening one, reordering included", ge=1, le=1024
-    )
-    activate_ns: Duration = _doc("least time that a channel spends on an access that opens a row")
+    open_rows: int = _doc("banks of a channel, each of which keeps one row open", ge=1, le=1024)
+    activate_ns: Duration = _doc("least time between a channel's openings of rows, over four of them")
     row_miss_ns: Duration = _doc("latency that opening a row adds")
     refresh_interval_ns: Rate = _doc("from one refresh of a channel to the next")
-    refresh_ns: Duration = _doc("how long a refresh holds up reads")
+    refresh_ns: Duration = _doc("how long a refresh holds up a channel")
+    row_cycle_ns: Duration = _doc("least time between one bank's openings of rows", default=0)
+    queue_entries: int = _doc(
+        "requests that a channel chooses from; 1 serves them in order", default=32, ge=1, le=MAX_QUEUE_ENTRIES
+    )
+    reference_mhz: Cost = _doc("shader clock at which dram.latency_cycles holds; 0 for the card's", default=0)
 
 
 class Energy(Section):

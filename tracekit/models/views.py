@@ -52,4 +52,5 @@ class Request:
     in_flight: bool  # L1 is already waiting for these sectors, so it adds no traffic
     entry: int  # the MSHR model may set this in `admit`, and finds it again in `on_fill`
     bypass: bool  # `admit` may set this, so that the data takes no line of L1
+    merge: bool  # `admit` may set this, so that it shares the data of other such requests for its line
     delay: int  # `admit` may set this, so that the data arrives that many cycles later

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tracekit.engine.energy import count_events
+from tracekit.engine.host.energy import count_events
 
 SETTLE_S, UPDATES = "0.22", "4"
 PER_INSTRUCTION = ("inst_executed", "thread_inst_executed_true")

@@ -6,9 +6,9 @@ import pytest
 
 import tracekit
 from tracekit.analysis.bound.traffic import count_traffic
-from tracekit.engine.configure import configure
-from tracekit.engine.decode import decode
-from tracekit.engine.state import TICKS
+from tracekit.engine.constants import TICKS
+from tracekit.engine.host.configure import configure
+from tracekit.engine.host.decode import decode
 
 TRACES = Path(__file__).parents[3] / "traces"
 ONE_SM = {"sm.count": 1}

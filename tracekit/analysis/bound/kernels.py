@@ -8,7 +8,7 @@ import polars as pl
 
 from tracekit import simulate
 from tracekit.analysis.bound.limits import demand, peak_gflops
-from tracekit.engine.replay import Caches, configured_gpu
+from tracekit.engine.host.replay import Caches, configured_gpu
 from tracekit.errors import unknown
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracekit.analysis.bound.traffic import count_traffic
-from tracekit.engine.configure import cache_sets, configure
-from tracekit.engine.decode import decode, register_names, timing_of
-from tracekit.engine.occupancy import occupancy
-from tracekit.engine.scalar_unit import with_scalar_unit
-from tracekit.engine.state import ATOMIC, LOAD_STORE_UNIT, SECTOR_BYTES, SHARED_ACCESS, TICKS, UNITS
+from tracekit.engine.constants import SECTOR_BYTES, TICKS
+from tracekit.engine.host.configure import cache_sets, configure
+from tracekit.engine.host.decode import decode, register_names, timing_of
+from tracekit.engine.host.occupancy import occupancy
+from tracekit.engine.host.scalar_unit import with_scalar_unit
+from tracekit.engine.memory.slices import SPARE_PACKETS
+from tracekit.engine.sm.op import ATOMIC, LOAD_STORE_UNIT, SHARED_ACCESS
 from tracekit.gpus import Gpu
+from tracekit.models import UNITS
 from tracekit.trace.chunk import WARP_SIZE
 from tracekit.trace.counts import Counts, count_instructions
 from tracekit.trace.kernel import Kernel
@@ -104,27 +107,29 @@ def _memory_limits(
     # Atomics find their sectors in L2, but bring back no more than they send.
     has_atomics = traffic["atomic_ticks"] > 0
     fetched = max(traffic["bypass_sectors"], 0 if has_atomics else traffic["read_sectors"])
-    if config["l2_sets"]:
+    path, l2, dram = config["interconnect"], config["l2"], config["dram"]
+    if l2["sets"]:
         room = gpu.l2.bytes // SECTOR_BYTES
         read = traffic["read_sectors"] - (0 if is_cold else room)
         written = traffic["written_sectors"] - room
-        slices = config["l2_slices"] * config["l2_partitions"]
-        moved = fetched + traffic["stored_sectors"] * config["l2_partitions"]
-        l2 = (moved * config["l2_sector_ticks"] + traffic["atomic_ticks"]) / slices
+        merged = fetched / gpu.l2.merge_requests
+        read_ticks = max(merged, 0 if has_atomics else traffic["read_sectors"]) * l2["sector_ticks"]
+        l2_ticks = read_ticks + traffic["stored_sectors"] * l2["write_sector_ticks"] + traffic["atomic_ticks"]
     else:
-        read, written, l2 = fetched, traffic["stored_sectors"], 0
-    dram = max(0, read) * config["dram_read_ticks"] + max(0, written) * config["dram_write_ticks"]
-    last_line = _SECTORS_A_LINE * max(config["dram_read_ticks"], config["dram_write_ticks"])
-    last_request = max(config["request_ticks"], _SECTORS_A_LINE * config["write_sector_ticks"])
-    last_visit = (
-        _SECTORS_A_LINE * config["l2_partitions"] * max(config["l2_sector_ticks"], config["l2_atomic_ticks"])
-    )
+        read, written, l2_ticks = fetched, traffic["stored_sectors"], 0
+    # A kernel can end while L2 still holds its last write-backs.
+    slices = l2["slices"] * l2["partitions"]
+    written -= _SECTORS_A_LINE * slices * (l2["misses"] + SPARE_PACKETS) * (l2["sets"] > 0)
+    dram_ticks = max(0, read) * dram["read_ticks"] + max(0, written) * dram["write_ticks"]
+    last_line = _SECTORS_A_LINE * max(dram["read_ticks"], dram["write_ticks"])
+    last_request = max(path["request_ticks"], _SECTORS_A_LINE * path["write_sector_ticks"])
+    last_visit = _SECTORS_A_LINE * max(l2["sector_ticks"], l2["write_sector_ticks"], l2["atomic_ticks"])
     ticks = {
-        "load_store": unit / sms - longest * config["queue_entries"],
+        "load_store": unit / sms - longest * gpu.load_store.queue_entries,
         "to_l2": traffic["request_ticks"] / sms - last_request,
-        "from_l2": (fetched / sms - 1) * config["read_sector_ticks"],
-        "l2": l2 - last_visit - has_atomics * WARP_SIZE * config["l2_same_word_ticks"],
-        "dram": dram / config["dram_channels"] - last_line,
+        "from_l2": (fetched / sms - 1) * path["read_sector_ticks"],
+        "l2": l2_ticks / slices - last_visit - has_atomics * WARP_SIZE * l2["same_word_ticks"],
+        "dram": dram_ticks / dram["channels"] - last_line,
     }
     return {limit: float(value) / TICKS for limit, value in ticks.items()}
 

@@ -10,8 +10,8 @@ import polars as pl
 
 from tracekit.analysis.bound.limits import peak_gflops
 from tracekit.analysis.bound.mix import LOADS, Mix, mix_rates
-from tracekit.engine.decode import timing_of
-from tracekit.engine.occupancy import occupancy
+from tracekit.engine.host.decode import timing_of
+from tracekit.engine.host.occupancy import occupancy
 from tracekit.errors import InputError
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu, load_gpu

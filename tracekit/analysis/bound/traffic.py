@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import typed, types
 
-from tracekit.engine import state
-from tracekit.engine.coalescer import FOOTPRINT_BITS, WORD_BITS, footprint
-from tracekit.engine.state import LINE_BITS, LOAD, SECTOR_BYTES, SHARED_ACCESS, STORE, TICKS
+from tracekit.engine.constants import LINE_BITS, SECTOR_BYTES, TICKS, WORD_BITS
+from tracekit.engine.machine import Run
+from tracekit.engine.sm.coalescer import FOOTPRINT_BITS, Footprint, footprint
+from tracekit.engine.sm.op import ATOMIC, LOAD, SHARED_ACCESS, STORE
+from tracekit.engine.worker import Worker
 from tracekit.native import F, cached, count_bits, inline, records
 from tracekit.trace.accesses import access_sites
 from tracekit.trace.chunk import MAX_LOOP_DEPTH, Chunk
@@ -37,6 +39,7 @@ class _Coalescer(NamedTuple):
     """The part of a machine that `footprint` uses."""
 
     run: Any
+    worker: Any
     footprints: Any
     patterns: Any
 
@@ -47,23 +50,23 @@ def _charge(total: Any, config: Any, op: Any, found: Any, in_shared: bool, weigh
         ticks = found.wavefronts * op.unit_ticks
     else:
         lines = found.lines * (max(1, op.width >> WORD_BITS) if op.local else 1)
-        line_ticks = config.line_ticks if op.cached else config.bypass_line_ticks
-        ticks = max(lines * line_ticks, config.instruction_ticks, found.wavefronts * TICKS)
+        line_ticks = config.load_store.line_ticks if op.cached else config.load_store.bypass_line_ticks
+        ticks = max(lines * line_ticks, config.load_store.instruction_ticks, found.wavefronts * TICKS)
     total.unit_ticks += weight * ticks
     total.longest_ticks = max(total.longest_ticks, ticks * (1 + op.to_shared))
     if in_shared or op.local or (op.action == LOAD and op.cached):
         return
     for index in range(found.lines):
-        sectors = count_bits(found.sectors[index])
-        data_ticks = 0 if op.action == LOAD else sectors * config.write_sector_ticks
-        total.request_ticks += weight * max(config.request_ticks, data_ticks)
+        sectors = count_bits(found.parts[index].sectors)
+        data_ticks = 0 if op.action == LOAD else sectors * config.interconnect.write_sector_ticks
+        total.request_ticks += weight * max(config.interconnect.request_ticks, data_ticks)
         if op.action == LOAD:
             total.bypass_sectors += weight * sectors
         elif op.action == STORE:
             total.stored_sectors += weight * sectors
         else:
-            repeats = (found.repeats[index] - 1) * config.l2_same_word_ticks
-            total.atomic_ticks += weight * (sectors * config.l2_atomic_ticks + repeats)
+            repeats = (found.parts[index].repeats - 1) * config.l2.same_word_ticks
+            total.atomic_ticks += weight * (sectors * config.l2.atomic_ticks + repeats)
 
 
 def _compiled(function: F) -> F:
@@ -92,12 +95,12 @@ def _walk(m: Any, total: Any, ops: Any, accesses: Any, sites: Any, starts: Any, 
     loaded, stored = sets
     total, config = total[0], m.run[0].config
     first_start, end_start, offsets, followers = starts
-    alignment = max(config.row_bytes, 1 << LINE_BITS)
+    alignment = max(config.coalescer.row_bytes, 1 << LINE_BITS)
     visits, steps = np.ones(MAX_LOOP_DEPTH, np.int64), np.ones(MAX_LOOP_DEPTH, np.int64)
     for index in range(len(accesses)):
         access, op, trips = accesses[index], ops[sites.instruction[index]], sites.trips[index]
         in_shared = op.action == SHARED_ACCESS or sites.second[index]
-        is_timed = SHARED_ACCESS <= op.action <= state.ATOMIC and (op.to_shared or not sites.second[index])
+        is_timed = SHARED_ACCESS <= op.action <= ATOMIC and (op.to_shared or not sites.second[index])
         if not (is_timed and sites.mask[index]):
             continue
         # The cost repeats with the alignment, so it takes a few trips. Finding the sectors takes them all.
@@ -128,8 +131,8 @@ def _walk(m: Any, total: Any, ops: Any, accesses: Any, sites: Any, starts: Any, 
                         continue
                     total.lines_searched += found.lines
                     for request in range(found.lines):
-                        line = (address >> LINE_BITS) + found.line[request]
-                        bits = np.int64(found.sectors[request]) << 4 * (line & (1 << _PAGE_BITS) - 1)
+                        line = (address >> LINE_BITS) + found.parts[request].line
+                        bits = np.int64(found.parts[request].sectors) << 4 * (line & (1 << _PAGE_BITS) - 1)
                         found_in[line >> _PAGE_BITS] = found_in.get(line >> _PAGE_BITS, 0) | bits
 
 
@@ -150,13 +153,13 @@ def _starts(chunk: Chunk, scripts: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def count_traffic(kernel: Kernel, ops: Any, config: Any) -> Any:
     """A `Traffic` record, given the kernel's decoded instructions and the card's `Config`."""
-    total, run = records(Traffic, 1), records(state.Run, 1)
+    total, run = records(Traffic, 1), records(Run, 1)
     run["config"] = config
-    footprints, sets = records(state.Footprint, 1 << FOOTPRINT_BITS), (_no_sectors(), _no_sectors())
+    footprints, sets = records(Footprint, 1 << FOOTPRINT_BITS), (_no_sectors(), _no_sectors())
     for chunk in kernel.chunks():
         if len(chunk.accesses):
             footprints["key"] = 0  # they are remembered by position in the chunk
-            coalescer = _Coalescer(run, footprints, chunk.patterns.flatten())
+            coalescer = _Coalescer(run, records(Worker, 1), footprints, chunk.patterns.flatten())
             sites = access_sites(kernel.program, chunk)
             _walk(coalescer, total, ops, chunk.accesses.copy(), sites, _starts(chunk, sites.script), sets)
     total["read_sectors"], total["written_sectors"] = _count_distinct(*sets)

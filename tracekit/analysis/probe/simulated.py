@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from tracekit.analysis.probe.cases import Case
-from tracekit.engine.replay import Caches, configured_gpu
+from tracekit.engine.host.replay import Caches, configured_gpu
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
 from tracekit.progress import Progress

@@ -4,11 +4,11 @@ Contention stays right because every SM is simulated at its true occupancy. What
 loop or whole waves of blocks, is charged at the rate that was measured just before.
 """
 
-from tracekit.engine.card import Card
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.tally import Skip
 from tracekit.engine.sampling.ledger import Ledger
 from tracekit.engine.sampling.loops import LoopSkipper
 from tracekit.engine.sampling.waves import WaveSkipper
-from tracekit.engine.tally import Skip
 from tracekit.trace.counts import Counts
 
 # A kernel this short takes a fraction of a second, so it is replayed whole.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tracekit.engine.cache import EMPTY
-from tracekit.engine.card import Card
-from tracekit.engine.state import LINE_BITS
-from tracekit.engine.tally import EXECUTED, Skip, Tally
+from tracekit.engine.constants import LINE_BITS
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.tally import EXECUTED, Skip, Tally
 from tracekit.trace.counts import Counts
 
 TYPICAL_CYCLES, MIX_TOLERANCE = 50_000, 0.15
@@ -20,7 +20,7 @@ class Ledger:
 
     @property
     def pending_blocks(self) -> int:
-        return self.blocks - self.dropped_blocks - int(self.card.run["dispatched"])
+        return self.blocks - self.dropped_blocks - int(self.card.dispatcher["dispatched"])
 
     def total(self) -> Tally:
         return Tally.of(self.card) + self.left_out
@@ -43,9 +43,9 @@ class Ledger:
         excess = len(held) + (int(streamed_bytes) >> LINE_BITS) - len(tags)
         if excess <= 0:
             return
-        now = int(self.card.run["accesses"])
+        now = int(self.card.run["l2_accesses"])
         unused_for = (now - lines["used"][held].astype(np.int64)) & 0xFFFFFFFF
-        stale = (unused_for > now - recent_accesses) & (lines["dirty"][held] == 0)
+        stale = (unused_for > now - recent_accesses) & ((lines["dirty"] | lines["pending"])[held] == 0)
         tags[held[stale][np.argsort(-unused_for[stale], kind="stable")[:excess]]] = EMPTY
 
     def l2_is_settling(self, stretch: Tally) -> bool:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracekit.engine.card import Card
+from tracekit.engine.constants import NEVER
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.tally import Tally
 from tracekit.engine.sampling.ledger import Ledger
-from tracekit.engine.state import NEVER
-from tracekit.engine.tally import Tally
 from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
 from tracekit.trace.counts import trip_lengths
 
@@ -92,7 +92,7 @@ class LoopSkipper:
     def _mark(self) -> _Mark:
         warps = self.card.sms["public"]["warps"]
         issued, ages = self._by_block(warps["issued"] * warps["resident"]), self._by_block(warps["age"])
-        return _Mark(Tally.of(self.card), issued, ages[:, :, 0].copy(), int(self.card.run["accesses"]))
+        return _Mark(Tally.of(self.card), issued, ages[:, :, 0].copy(), int(self.card.run["l2_accesses"]))
 
     def _stretch(self, advance: Callable[[int], bool], length: int) -> Tally | None:
         """Simulate a multiple of `length`, or of a very long trip a typical part. None if the kernel ends."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tracekit.engine.host.tally import Tally
 from tracekit.engine.sampling.ledger import Ledger
-from tracekit.engine.state import FINISHED, NEEDS_BLOCKS
-from tracekit.engine.tally import Tally
+from tracekit.engine.worker import FINISHED, NEEDS_BLOCKS
 from tracekit.trace.counts import warp_lengths
 
 # A period is the whole waves between two decisions; it is at least this many simulated instructions.
@@ -33,7 +33,7 @@ class WaveSkipper:
 
     def _begin_period(self) -> None:
         self._period_start, self._simulated_at_start = self.ledger.total(), self.card.instructions
-        self._accesses_at_start = int(self.card.run["accesses"])
+        self._accesses_at_start = int(self.card.run["l2_accesses"])
         self._period_work: list[Any] = []
 
     def _block_work(self) -> Any:
@@ -48,16 +48,18 @@ class WaveSkipper:
 
     def advance(self, instructions: int) -> bool:
         """Simulate about so many instructions. False once the kernel has ended."""
-        card, run = self.card, self.card.run
+        card, dispatcher = self.card, self.card.dispatcher
         target = card.instructions + instructions
         while not self.finished and card.instructions < target:
-            first = int(run["next_block"])
-            run["window_blocks"] = min(len(self._work), first + self._next_stop - run["dispatched"])
-            run["more_blocks"] = run["window_blocks"] < len(self._work) or card.window.has_more
+            first = int(dispatcher["next_block"])
+            dispatcher["window_blocks"] = min(
+                len(self._work), first + self._next_stop - dispatcher["dispatched"]
+            )
+            dispatcher["more_blocks"] = dispatcher["window_blocks"] < len(self._work) or card.window.has_more
             status = card.step(target - card.instructions)
-            self._period_work.append(self._work[first : run["next_block"]])
+            self._period_work.append(self._work[first : dispatcher["next_block"]])
             self.finished = status == FINISHED
-            if status == NEEDS_BLOCKS and run["dispatched"] == self._next_stop:
+            if status == NEEDS_BLOCKS and dispatcher["dispatched"] == self._next_stop:
                 self._next_stop += card.wave_blocks
                 self._end_of_wave()
             elif status == NEEDS_BLOCKS:
@@ -87,18 +89,18 @@ class WaveSkipper:
 
     def _drop(self, waves: int, like: Any, period: Tally) -> None:
         """Pass over up to `waves` waves, stopping at blocks whose work is unlike that in `like`."""
-        run, dropped_work = self.card.run, 0
+        dispatcher, dropped_work = self.card.dispatcher, 0
         remaining = waves * self.card.wave_blocks
         typical, longest = like.mean(), like.max()
         while remaining > 0:
-            first = int(run["next_block"])
+            first = int(dispatcher["next_block"])
             if first == len(self._work):
                 self._slide()
                 continue
             work = self._work[first : first + min(remaining, self.card.wave_blocks)]
             if abs(work.mean() / typical - 1) > WORK_TOLERANCE or work.max() > 1.5 * longest:
                 break
-            run["next_block"] += len(work)
+            dispatcher["next_block"] += len(work)
             self.ledger.dropped_blocks += len(work)
             remaining, dropped_work = remaining - len(work), dropped_work + int(work.sum())
         if dropped_work:

@@ -39,7 +39,7 @@ class Table(Mshr):
             self.following[entry], self.bucket[home] = self.bucket[home], entry
             self.line[entry] = request.line
         self.requests[entry] += 1
-        request.entry = entry
+        request.entry, request.merge = entry, True
         return ADMIT
 
     def on_fill(self, sm: Sm, request: Request) -> None:

@@ -1,0 +1,1 @@
+"""What runs in Python: set-up, decoding, streaming and results."""

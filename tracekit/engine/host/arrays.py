@@ -1,0 +1,100 @@
+"""Makes the machine's arrays, and puts them in their state for a kernel's start."""
+
+from typing import Any
+
+import numpy as np
+
+from tracekit.engine.cache import EMPTY
+from tracekit.engine.constants import NEVER
+from tracekit.engine.dispatch import Vacancy
+from tracekit.engine.host.configure import cache_sets
+from tracekit.engine.machine import Run
+from tracekit.engine.memory.dram import ALARMS, Bank, Channel
+from tracekit.engine.memory.interconnect import PACKETS_AN_SM
+from tracekit.engine.memory.requests import Packet
+from tracekit.engine.memory.slices import SPARE_PACKETS, L2Line, Slice
+from tracekit.engine.sm.accounting import Interval
+from tracekit.engine.sm.coalescer import FOOTPRINT_BITS, Footprint
+from tracekit.engine.sm.core import Sm
+from tracekit.engine.sm.flights import FLIGHTS_AN_SM, Flight
+from tracekit.engine.sm.l1 import L1Line
+from tracekit.engine.sm.mshr import Miss
+from tracekit.engine.sm.queue import MOST_QUEUED, Queued
+from tracekit.engine.worker import Worker
+from tracekit.gpus import Gpu
+from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
+from tracekit.native import records
+
+TIMELINE_INTERVALS = 200_000
+# Odd strides keep the SMs' busiest records apart in the host's caches.
+_QUEUED_AN_SM = MOST_QUEUED + 1
+
+
+def clear(array: Any) -> None:
+    array.view(np.uint8).fill(0)
+
+
+def _stretches(first: int, count: int, length: int) -> Any:
+    return first + length * np.arange(count)
+
+
+def allocate(gpu: Gpu, config: Any, timeline: bool) -> dict[str, Any]:
+    """All but the kernel's. Most of each pool is never touched, and so takes no memory."""
+    sms, l2, channels = gpu.sm.count, config["l2"], gpu.dram.channels
+    slices = l2["slices"] * l2["partitions"]
+    l1_lines = sms * cache_sets(gpu.l1.pool_bytes, gpu.l1.ways) * gpu.l1.ways
+    l2_lines = slices * l2["sets"] * l2["ways"]
+    sm_packets = 1 + sms * PACKETS_AN_SM
+    return {
+        "run": records(Run, 1),
+        "vacancies": records(Vacancy, sms * MAX_BLOCKS),
+        "worker": records(Worker, 1),
+        "ready": np.zeros(MAX_WARPS + 1, np.int64),
+        "footprints": records(Footprint, 1 << FOOTPRINT_BITS),
+        "sms": records(Sm, sms),
+        "sm_wake": np.zeros(sms, np.int64),
+        "queued": records(Queued, 1 + sms * _QUEUED_AN_SM),
+        "flights": records(Flight, 1 + sms * FLIGHTS_AN_SM),
+        "misses": records(Miss, sm_packets),
+        "l1_tags": np.empty(l1_lines, np.int64),
+        "l1_lines": records(L1Line, l1_lines),
+        "timeline": records(Interval, TIMELINE_INTERVALS if timeline else 0),
+        "packets": records(Packet, sm_packets + slices * (l2["misses"] + SPARE_PACKETS) + channels * ALARMS),
+        "slices": records(Slice, slices),
+        "leaders": np.zeros(slices * config["merging"]["entries"], np.int64),
+        "l2_tags": np.full(l2_lines, EMPTY),
+        "l2_lines": records(L2Line, l2_lines),
+        "channels": records(Channel, channels),
+        "banks": records(Bank, channels * gpu.dram.open_rows),
+    }
+
+
+def reset_memory_side(arrays: dict[str, Any], config: Any, now: int) -> None:
+    """L2 keeps its lines."""
+    slices, channels, packets = arrays["slices"], arrays["channels"], arrays["packets"]
+    for array in (slices, channels, arrays["banks"]):
+        clear(array)
+    slices["packets"]["fresh"] = _stretches(
+        len(arrays["misses"]), len(slices), config["l2"]["misses"] + SPARE_PACKETS
+    )
+    first_alarm, order = len(packets) - len(channels) * ALARMS, np.arange(len(channels))
+    channels["first_alarm"] = _stretches(first_alarm, len(channels), ALARMS)
+    packets["sender"][first_alarm:] = order.repeat(ALARMS)
+    channels["next_refresh"] = now + (order + 1) * config["dram"]["refresh_interval"] // len(channels)
+
+
+def reset_sms(arrays: dict[str, Any], config: Any, count: int, slots: int) -> Any:
+    """Returns the first `count` SMs, with empty L1 caches."""
+    sms, schedulers = arrays["sms"][:count], config["issue"]["schedulers"]
+    clear(sms)
+    arrays["sm_wake"].fill(NEVER)
+    arrays["l1_tags"][: count * config["l1"]["sets"] * config["l1"]["ways"]] = EMPTY
+    public = sms["public"]
+    public["index"], public["schedulers"], public["slots"] = np.arange(count), schedulers, slots
+    sms["scheduler_of"] = np.arange(MAX_WARPS) % schedulers
+    sms["schedulers"]["wake"] = sms["schedulers"]["far_wake"] = NEVER
+    sms["port"]["next_arrival"] = sms["mshrs"]["next_due"] = sms["launches"]["next_start"] = NEVER
+    sms["port"]["packets"]["fresh"] = _stretches(1, count, PACKETS_AN_SM)
+    sms["flights"]["fresh"] = _stretches(1, count, FLIGHTS_AN_SM)
+    sms["queue"]["accesses"]["fresh"] = _stretches(1, count, _QUEUED_AN_SM)
+    return sms

@@ -1,0 +1,134 @@
+"""A simulated card: starts a kernel on the machine and drives the compiled loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracekit.compile_notice import announce_compilation
+from tracekit.engine import activity
+from tracekit.engine.cache import EMPTY
+from tracekit.engine.host import arrays as card_arrays
+from tracekit.engine.host.configure import cache_sets, configure
+from tracekit.engine.host.decode import Decoded, decode
+from tracekit.engine.host.diagnosis import explain_exception, explain_status
+from tracekit.engine.host.occupancy import occupancy
+from tracekit.engine.host.scalar_unit import with_scalar_unit
+from tracekit.engine.host.window import Window
+from tracekit.engine.loop import advance
+from tracekit.engine.machine import Machine
+from tracekit.engine.sm.accounting import Profile
+from tracekit.engine.worker import DEADLOCK, FINISHED, NEEDS_BLOCKS
+from tracekit.gpus import Gpu
+from tracekit.models.compile import CompiledModel
+from tracekit.native import records
+from tracekit.trace.kernel import Kernel
+
+# The compiled loop returns this often, so that Ctrl-C and the progress bar get their turn.
+_SLICE_INSTRUCTIONS, _SLICE_TURNS = 400_000, 20_000
+
+announce_compilation(advance, "the engine", seconds=40)
+
+
+def _addresses(models: Any) -> Any:
+    return models.ctypes.data + np.arange(models.size).reshape(models.shape) * models.itemsize
+
+
+class Card:
+    def __init__(
+        self, gpu: Gpu, scheduler: CompiledModel, mshr: CompiledModel, timeline: bool = False
+    ) -> None:
+        self.gpu, self.models = gpu, {"scheduler": scheduler, "mshr": mshr}
+        self.on_progress: Callable[[float], None] = lambda done: None
+        self._config = configure(gpu)
+        for kind, model in self.models.items():
+            for hook, address in model.addresses.items():
+                self._config["hooks"][f"{kind}_{hook}"] = address
+        self._decoded: dict[Any, Decoded] = {}
+        self.arrays = card_arrays.allocate(gpu, self._config, timeline)
+        self.run, self.worker = self.arrays["run"][0], self.arrays["worker"][0]
+        self.dispatcher = self.run["dispatcher"]
+
+    def flush_l2(self) -> None:
+        self.arrays["l2_tags"].fill(EMPTY)
+        card_arrays.clear(self.arrays["l2_lines"])
+        self.run["l2_accesses"] = 0  # replacement goes by this count, and must not remember earlier kernels
+
+    def start(self, kernel: Kernel, warm_code: bool = False) -> None:
+        """Make ready to run `kernel`. L1 starts empty, as on hardware; L2 keeps what it holds."""
+        gpu, launch, arrays = self.gpu, kernel.launch, self.arrays
+        self.kernel, self.occupancy = kernel, occupancy(launch, gpu)
+        l1_sets = cache_sets(self.occupancy.l1_bytes, gpu.l1.ways)
+        key = (kernel.program, launch.architecture, l1_sets > 0)
+        if (decoded := self._decoded.get(key)) is None:
+            decoded = self._decoded[key] = decode(kernel.program, gpu, launch.architecture, l1_sets > 0)
+        self.decoded = decoded = with_scalar_unit(decoded, kernel, gpu)
+
+        now, accesses = max(self.worker["end"], self.run["cycle"]) + 1, self.run["l2_accesses"]
+        card_arrays.clear(arrays["run"])
+        card_arrays.clear(arrays["worker"])
+        run, config = self.run, self._config
+        config["l1"]["sets"], config["warps_per_block"] = l1_sets, launch.warps_per_block
+        config["registers"] = decoded.scoreboard_entries
+        config["fetch_groups"] = decoded.ops["fetch_group"].max(initial=0) + 1
+        run["config"], run["l2_accesses"] = config, accesses
+        run["activity"]["spacing"] = activity.FIRST_SPACING
+        run["cycle"] = run["start"] = self.worker["end"] = self.worker["progress"] = now
+        if warm_code:
+            run["config"]["issue"]["fetch_miss"] = run["config"]["issue"]["constant_miss"] = 0
+        card_arrays.reset_memory_side(arrays, config, now)
+
+        sm_count = min(gpu.sm.count, launch.blocks)
+        slots = self.occupancy.blocks * launch.warps_per_block
+        self.sms = card_arrays.reset_sms(arrays, config, sm_count, slots)
+        self._attach_models()
+        self.wave_blocks = self.dispatcher["vacancies"] = sm_count * self.occupancy.blocks
+        vacancies = arrays["vacancies"][: self.wave_blocks]
+        vacancies["block"], vacancies["sm"] = np.divmod(np.arange(self.wave_blocks), sm_count)
+        vacancies["cycle"] = now
+        arrays["ops"], arrays["operands"] = decoded.ops, decoded.operands
+        arrays["profile"] = records(Profile, len(decoded.ops))
+        arrays["scoreboard"] = np.empty(sm_count * slots * decoded.scoreboard_entries, np.int64)
+        arrays["fetched"] = np.zeros(sm_count * config["fetch_groups"], np.int64)
+        self.window = Window(kernel.chunks(), launch.warps_per_block, self.wave_blocks)
+        self.slide_window()
+
+    def _attach_models(self) -> None:
+        sms, count, schedulers = self.sms, len(self.sms), self.gpu.issue.schedulers
+        self.model_records = {
+            "scheduler": np.tile(self.models["scheduler"].initial, (count, schedulers)),
+            "mshr": np.tile(self.models["mshr"].initial, count),
+        }
+        self.model_records["scheduler"]["index"] = np.arange(schedulers)
+        sms["schedulers"]["model"][:, :schedulers] = _addresses(self.model_records["scheduler"])
+        sms["mshrs"]["model"] = _addresses(self.model_records["mshr"])
+
+    def slide_window(self) -> None:
+        trace_arrays, self.dispatcher["next_block"] = self.window.slide(self.sms)
+        self.arrays |= trace_arrays
+        self.arrays["footprints"]["key"] = 0  # they are remembered by position in the window
+        self.dispatcher["window_blocks"] = len(trace_arrays["block_indices"])
+        self.dispatcher["more_blocks"] = self.window.has_more
+
+    @property
+    def instructions(self) -> int:
+        return int(self.worker["counts"]["warp_instructions"])
+
+    def step(self, instructions: int) -> int:
+        """One call of the compiled loop. Returns RUNNING, FINISHED or NEEDS_BLOCKS."""
+        try:
+            advance(Machine(**self.arrays), min(instructions, _SLICE_INSTRUCTIONS), _SLICE_TURNS)
+        except Exception as error:
+            if not self.worker["in_hook"]:
+                raise
+            raise explain_exception(self, error) from error
+        status = int(self.worker["status"])
+        if status >= DEADLOCK:
+            raise explain_status(self, status)
+        return status
+
+    def finish(self) -> None:
+        while (status := self.step(_SLICE_INSTRUCTIONS)) != FINISHED:
+            if status == NEEDS_BLOCKS:
+                self.slide_window()
+            self.on_progress(self.instructions)

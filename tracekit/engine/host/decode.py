@@ -1,0 +1,247 @@
+"""Decodes a program for one card: each instruction's unit, timing and scoreboard entries."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, cast
+
+import numpy as np
+
+from tracekit.engine.constants import TICKS
+from tracekit.engine.sm import accounting, async_copies, barriers, op, scoreboard
+from tracekit.engine.sm.op import Op
+from tracekit.errors import InputError
+from tracekit.gpus import Gpu
+from tracekit.gpus.schema import InstructionClass, Timing
+from tracekit.models import UNITS
+from tracekit.native import layout
+from tracekit.trace.chunk import WARP_SIZE
+from tracekit.trace.opcodes import is_modelled, mnemonic, opcode_class
+from tracekit.trace.program import ZERO_REGISTERS, Instruction, Program, Register
+
+_NEAREST = {"tensor": "fp32", "fp16": "fp32", "uniform": "integer", "shuffle": "constant"}
+_MEMORY_ACTIONS = {
+    "load": op.LOAD,
+    "texture": op.LOAD,
+    "async_copy": op.LOAD,
+    "store": op.STORE,
+    "atomic": op.ATOMIC,
+}
+_OTHER_ACTIONS = {
+    "constant": op.CONSTANT,
+    "async_commit": op.ASYNC_COMMIT,
+    "async_wait": op.ASYNC_WAIT,
+    "branch": op.BRANCH,
+    "clock": op.CLOCK,
+    "fence": op.FENCE,
+    "barrier": op.BARRIER_WAIT,
+}
+_QUEUED_CLASSES = ("constant", "special_register", "shuffle")
+_UNCACHED_MODIFIERS = {"CG", "CV", "GPU", "SYS", "BYPASS", "MMIO"}
+_READ_ONLY_MODIFIERS = {"CONSTANT", "CI", "CT", "NC"}
+_TENSOR_SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
+_CONTROL_SCOREBOARDS = 6
+# Accel-Sim traces leave out predicates, so a branch is taken to test the latest comparison. So is an
+# instruction whose mask is empty, as it must have a guard.
+_LATEST_COMPARISON = "P?"
+
+
+@dataclass(frozen=True)
+class Decoded:
+    ops: Any
+    operands: Any
+    scoreboard_entries: int
+    unmodelled: Any  # for each instruction, whether something else stands in for it
+
+
+@cache
+def _covered(register: Register) -> tuple[str, ...]:
+    name, span = register
+    file = name.rstrip("0123456789")
+    further = (f"{file}{int(name[len(file) :]) + extra}" for extra in range(1, span))
+    return () if name in ZERO_REGISTERS else (name, *further)
+
+
+def register_names(registers: tuple[Register, ...]) -> list[str]:
+    """Every register that the operands cover, less the zero registers."""
+    return [name for register in registers for name in _covered(register)]
+
+
+def tensor_passes(opcode: str) -> float:
+    """The work of a matrix instruction, in units of a 16x8x16 FP16 product."""
+    shape = _TENSOR_SHAPE.search(opcode)
+    if shape is None:
+        return 1
+    m, n, k = (int(size) for size in shape.groups() if size)
+    cost = 2 if "TF32" in opcode else {"I": 0.5, "Q": 0.5, "B": 1 / 16, "D": 16}.get(opcode[0], 1)
+    warps = 4 if "GMMA" in opcode else 1
+    return m * n * k * cost / warps / (16 * 8 * 16)
+
+
+def timing_of(instruction: Instruction, gpu: Gpu) -> tuple[Timing, bool]:
+    """The timing of an instruction that does not access memory, and whether the card really has it."""
+    name = opcode_class(instruction.opcode) or "integer"
+    if instruction.space == "constant" and name == "load":
+        name = "constant"
+    elif name in ("async_commit", "async_wait"):
+        name = "nop"
+    elif name == "multiply_as_move" and name not in gpu.instructions:
+        name = "integer"
+    native = name in gpu.instructions
+    timing = gpu.instructions.get(cast(InstructionClass, name if native else _NEAREST.get(name, "integer")))
+    if timing is None:
+        raise InputError(f"{gpu.name} has no instructions.{name}, nor a class to stand in for it")
+    if name == "tensor":
+        # Without tensor cores, a lane does its share of the product as multiply-adds.
+        passes = tensor_passes(instruction.opcode) * (1 if native else 16 * 8 * 16 / WARP_SIZE)
+        timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / passes})
+    elif name == "multiply" and "WIDE" in instruction.opcode:  # a pass for each half of the result
+        timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / 2})
+    return timing, native
+
+
+def register_file_cycles(instruction: Instruction, gpu: Gpu) -> float:
+    """How long a scheduler's register file takes to read the sources."""
+    numbers = {int(name[1:]) for name in register_names(instruction.sources) if name[0] == "R"}
+    cycles = min(3, len(numbers)) * gpu.registers.operand_cycles
+    if gpu.registers.banked and numbers:
+        banks = [number % 2 + number // 4 % 2 * 2 for number in numbers]
+        ways = max(map(banks.count, banks))
+        if ways > 1:
+            cycles = max(cycles, gpu.registers.conflict_cycles[min(ways, 3) - 2])
+    return cycles
+
+
+def _is_read_only(instruction: Instruction) -> bool:
+    return instruction.space == "texture" or not _READ_ONLY_MODIFIERS.isdisjoint(
+        instruction.opcode.split(".")
+    )
+
+
+def _is_cached(instruction: Instruction, action: int, gpu: Gpu) -> bool:
+    modifiers = set(instruction.opcode.split("."))
+    if instruction.space == "local":
+        return True
+    # Before Ampere, `.SYS` is only the default scope; `.STRONG` is what makes an access coherent.
+    if action == op.ATOMIC or modifiers & (
+        _UNCACHED_MODIFIERS - (set() if "STRONG" in modifiers else {"SYS"})
+    ):
+        return False
+    if action == op.STORE:
+        return gpu.l1.stores_allocate
+    return gpu.l1.caches_read_only if _is_read_only(instruction) else gpu.l1.caches_global
+
+
+def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1: bool) -> dict[str, Any]:
+    action = _MEMORY_ACTIONS.get(kind or "", op.LOAD if instruction.destinations else op.STORE)
+    shared, in_shared = gpu.shared, instruction.space == "shared"
+    cycles = shared.quad_wavefront_cycles if instruction.width >= 16 else shared.wavefront_cycles
+    serialises = in_shared and action == op.ATOMIC
+    fields = {
+        "unit": op.LOAD_STORE_UNIT,
+        "width": min(instruction.width, 32),
+        "unit_ticks": round((shared.atomic_cycles if serialises else cycles) * TICKS),
+        "cause": accounting.SHARED_WAIT if in_shared else accounting.MEMORY_WAIT,
+        "latency": shared.latency_cycles
+        if in_shared
+        else gpu.l1.read_only_cycles * _is_read_only(instruction),
+        "pairs_merge": shared.merges_pairs and action == op.LOAD and "LDSM" not in instruction.opcode,
+        "serialises": serialises and "POPC" not in instruction.opcode,
+        "accesses_memory": not in_shared,
+        "local": instruction.space == "local",
+        "to_shared": kind == "async_copy",
+        "cached": has_l1 and not in_shared and _is_cached(instruction, action, gpu),
+    }
+    if instruction.addresses:
+        return fields | {"action": op.SHARED_ACCESS if in_shared else action}
+    # Without addresses, as for textures in an Accel-Sim trace, it is taken to hit in L2.
+    return fields if in_shared else fields | {"latency": gpu.l2.latency_cycles}
+
+
+def _arithmetic_fields(
+    instruction: Instruction, kind: str | None, timing: Timing, gpu: Gpu
+) -> dict[str, Any]:
+    action = _OTHER_ACTIONS.get(kind or "", op.ARITHMETIC)
+    argument = min(max(instruction.immediate or 0, 0), async_copies.ASYNC_GROUPS - 1)
+    if instruction.space == "constant":
+        action = op.CONSTANT
+    elif action == op.CLOCK and "CLOCK" not in (instruction.operands or ""):
+        action = op.ARITHMETIC  # CS2R also serves to zero a register pair
+    elif action == op.BARRIER_WAIT:
+        argument = instruction.barrier % barriers.BARRIERS
+        if ".ARV" in instruction.opcode:  # without a thread count, nothing says whom it releases
+            action = op.BARRIER_ARRIVE if instruction.barrier_threads else op.ARITHMETIC
+    sharers = gpu.issue.schedulers if timing.unit in gpu.issue.private_units else 1
+    return {
+        "action": action,
+        "unit": UNITS.index(timing.unit),
+        "cause": accounting.SHARED_WAIT if kind in _QUEUED_CLASSES else accounting.DEPENDENCY,
+        "latency": timing.latency_cycles,
+        "unit_ticks": min(round(WARP_SIZE * sharers / timing.lanes_per_cycle * TICKS), 1 << 30),
+        "register_ticks": round(register_file_cycles(instruction, gpu) * TICKS),
+        "argument": argument,
+        "barrier_warps": -(-instruction.barrier_threads // WARP_SIZE),
+    }
+
+
+def _dependences(instruction: Instruction, fields: dict[str, Any], gpu: Gpu, coded: bool) -> list[list[str]]:
+    """The scoreboard entries that an instruction reads, writes, and holds until its sources are read."""
+    reads, writes = register_names(instruction.sources), register_names(instruction.destinations)
+    if coded and (control := instruction.control):
+        fields["issue_gap"] = max(1, control.stall)
+        waits = [f"SB{index}" for index in range(_CONTROL_SCOREBOARDS) if control.wait_mask >> index & 1]
+        # Stall counts cover the results of fixed latency.
+        timed = writes if fields["unit"] == op.LOAD_STORE_UNIT else []
+        return [
+            reads + waits,
+            timed + [f"SB{control.write_barrier}"] * (control.write_barrier >= 0),
+            [f"SB{control.read_barrier}"] * (control.read_barrier >= 0),
+        ]
+    if instruction.guard:
+        reads += register_names((Register(instruction.guard.lstrip("!")),))
+    elif instruction.operands is None:
+        name = mnemonic(instruction.opcode)
+        if name.endswith("SETP") and not writes:
+            writes = [_LATEST_COMPARISON]
+        elif name in ("BRA", "EXIT"):
+            reads.append(_LATEST_COMPARISON)
+    if fields["unit"] == op.LOAD_STORE_UNIT:
+        # Its results return in order, so it need not wait to overwrite a register.
+        return [reads, writes, []]
+    if writes and all("P" in name for name in writes):
+        fields["latency"] = max(fields["latency"], gpu.issue.guard_cycles)
+        return [reads, writes, []]
+    return [reads + writes, writes, []]
+
+
+def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decoded:
+    """`architecture` is the one that the program was compiled for."""
+    coded = gpu.issue.control_codes and architecture == gpu.architecture
+    entries = {_LATEST_COMPARISON: scoreboard.LATEST_COMPARISON}
+    fetch_groups: dict[tuple[int, int], int] = {}
+    fetch_bytes = gpu.fetch.instructions * (16 if architecture >= 70 else 8)
+    operands: list[int] = []
+    rows, unmodelled = [], []
+    zeros = dict.fromkeys(layout(Op).names or (), 0)
+    for instruction in program:
+        kind = opcode_class(instruction.opcode)
+        if (instruction.addresses or kind in _MEMORY_ACTIONS) and instruction.space != "constant":
+            fields = _memory_fields(instruction, kind, gpu, has_l1)
+            native = kind != "async_copy" or gpu.load_store.async_copy
+            native &= instruction.addresses > 0
+        else:
+            timing, native = timing_of(instruction, gpu)
+            fields = _arithmetic_fields(instruction, kind, timing, gpu)
+        fields |= {"pc": instruction.pc, "addresses": instruction.addresses, "operands": len(operands)}
+        fields["issue_gap"] = gpu.issue.warp_interval_cycles
+        group = (instruction.function, instruction.pc // fetch_bytes)
+        fields["fetch_group"] = fetch_groups.setdefault(group, len(fetch_groups))
+        dependences = _dependences(instruction, fields, gpu, coded)
+        for role, names in zip(("reads", "writes", "late_reads"), dependences, strict=True):
+            distinct = [entries.setdefault(name, len(entries)) for name in dict.fromkeys(names)][:127]
+            fields[role] = len(distinct)
+            operands += distinct
+        rows.append(tuple((zeros | fields).values()))
+        unmodelled.append(not (native and is_modelled(instruction.opcode)))
+    ops = np.array(rows, layout(Op))
+    return Decoded(ops, np.array(operands, np.int64), len(entries), np.array(unmodelled, bool))

@@ -1,0 +1,138 @@
+"""Turns the state of a card that has finished a kernel into a row of results."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.energy import count_events, energy_parts
+from tracekit.engine.host.listing import OpcodeCounts, listing_of
+from tracekit.engine.host.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Skip, Tally
+from tracekit.metrics import METRICS
+from tracekit.results import CAUSES
+from tracekit.trace.counts import Counts
+from tracekit.trace.opcodes import opcode_class
+
+
+def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
+    run, worker = card.run, card.worker
+    samples = run["activity"]["samples"][: run["activity"]["count"]]
+    counts = worker["counts"]
+    dram_bytes = counts["dram_read_bytes"] + counts["dram_write_bytes"]
+    last = (worker["end"], counts["warp_instructions"], counts["mshr_entry_cycles"], dram_bytes)
+    totals = np.array(
+        [(run["start"], 0, 0, 0), *samples[samples["cycle"] < worker["end"]].tolist(), last], float
+    )
+    simulated_cycle = totals[:, 0].copy()
+    for cycle, left_out in skips:
+        dram_bytes = left_out.count("dram_read_bytes") + left_out.count("dram_write_bytes")
+        added = (left_out.cycles, left_out.instructions, left_out.count("mshr_entry_cycles"), dram_bytes)
+        totals[simulated_cycle > min(cycle, worker["end"] - 1)] += added
+    changes = np.diff(totals, axis=0)
+    rates = changes[:, 1:] / np.maximum(changes[:, :1], 1)
+    rates *= (1 / len(card.sms), 1 / len(card.sms), card.gpu.sm.clock_mhz * 1e6)
+    return [
+        {"cycle": round(cycle), "ipc": ipc, "mshr_entries": entries, "dram_bytes_per_s": traffic}
+        for cycle, (ipc, entries, traffic) in zip(
+            (totals[1:, 0] - run["start"]).tolist(), rates.tolist(), strict=True
+        )
+    ]
+
+
+def _timeline(card: Card) -> list[dict[str, Any]]:
+    causes, origin, launch = list(CAUSES), int(card.run["start"]), card.kernel.launch
+    return [
+        {
+            "slot": slot,
+            "block": block,
+            "warp": slot % launch.warps_per_block,
+            "start": start - origin,
+            "end": end - origin,
+            "cause": causes[cause],
+            "pc": card.kernel.program[op].pc,
+        }
+        for slot, cause, op, block, start, end in card.arrays["timeline"][: card.worker["intervals"]].tolist()
+    ]
+
+
+def _counters(card: Card, total: Tally, opcodes: list[OpcodeCounts]) -> list[dict[str, Any]]:
+    counters: dict[str, float] = defaultdict(float)
+    counters |= {name: round(total.count(name)) for name in COUNT_NAMES if name not in METRICS}
+    for opcode, _, _, lanes in opcodes:
+        counters[f"lanes.{opcode_class(opcode) or 'unknown'}"] += lanes
+    names = [f"{kind}.{name}" for kind, model in card.models.items() for name in model.counters]
+    counters |= dict(zip(names, total.model_counters.round().tolist(), strict=True))
+    return [{"counter": name, "value": float(value)} for name, value in counters.items()]
+
+
+def _energy(
+    card: Card, total: Tally, opcodes: list[OpcodeCounts], sm_cycles: float, time_s: float
+) -> dict[str, Any]:
+    events = count_events(opcodes, {name: total.count(name) for name in COUNT_NAMES}, sm_cycles)
+    parts = energy_parts(card.gpu, events, time_s)
+    joules = sum(parts.values())
+    return {
+        "energy_j": joules,
+        "power_w": joules / time_s if time_s else None,
+        "energy": [{"part": part, "energy_j": value} for part, value in parts.items()],
+    }
+
+
+def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict[str, Any]:
+    """`counts` gives the exact instruction counts, should only a part have been simulated."""
+    gpu, launch, run, worker = card.gpu, card.kernel.launch, card.run, card.worker
+    simulated = Tally.of(card)
+    total = sum((left_out for _, left_out in skips), simulated)
+    skipped_cycles = total.cycles - simulated.cycles
+    profile = total.profile.round().astype(np.int64)
+    if skips:
+        profile[:, EXECUTED], profile[:, LANES] = counts().warps, counts().threads
+    warp_instructions = int(profile[:, EXECUTED].sum())
+    listing = listing_of(card.kernel.program)
+    opcodes = listing.by_opcode(profile)
+    stalls = profile[:, FIRST_CAUSE:].sum(axis=0)
+
+    active = round(worker["end"] - run["start"] + skipped_cycles)
+    used = card.sms["launches"][: run["dispatcher"]["sms_used"]]
+    sm_cycles = max(1.0, float((used["active_until"] - used["active_since"] + skipped_cycles).sum()))
+    cycles = active + round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
+    row: dict[str, Any] = {name: round(total.count(name)) for name in COUNT_NAMES if name in METRICS}
+    row |= _energy(card, total, opcodes, sm_cycles, cycles / (gpu.sm.clock_mhz * 1e6))
+    return row | {
+        "launch": launch.number,
+        "name": launch.name,
+        "origin": launch.origin,
+        "gpu": gpu.name,
+        "device": gpu.device,
+        "compute_capability": f"{gpu.architecture // 10}.{gpu.architecture % 10}",
+        "scheduler": card.models["scheduler"].name,
+        "mshr": card.models["mshr"].name,
+        "blocks": launch.blocks,
+        "threads_per_block": launch.threads_per_block,
+        "time_s": cycles / (gpu.sm.clock_mhz * 1e6),
+        "cycles": cycles,
+        "active_cycles": active,
+        "timed_cycles": round(worker["timed_cycles"] + skipped_cycles) if worker["timed_cycles"] else None,
+        "warp_instructions": warp_instructions,
+        "thread_instructions": int(profile[:, LANES].sum()),
+        "achieved_occupancy": min(card.occupancy.fraction, float(stalls.sum()) / sm_cycles / gpu.sm.warps),
+        "ipc": warp_instructions / sm_cycles,
+        "blocks_per_sm": card.occupancy.blocks,
+        "occupancy": card.occupancy.fraction,
+        "occupancy_limit": card.occupancy.limit,
+        "mshr_mean_entries": total.count("mshr_entry_cycles") / sm_cycles,
+        "mshr_peak_entries": int(worker["mshr_peak"]),
+        "unmodelled_instructions": int(profile[card.decoded.unmodelled, EXECUTED].sum()),
+        "simulated_share": simulated.instructions / warp_instructions if warp_instructions else 1.0,
+        "parameters": [{"key": key, "value": value} for key, value in launch.parameters.items()],
+        "stalls": [
+            {"cause": cause, "warp_cycles": count}
+            for cause, count in zip(CAUSES, stalls.tolist(), strict=True)
+        ],
+        "counters": _counters(card, total, opcodes),
+        "instructions": listing.with_profile(profile),
+        "activity": _activity(card, skips),
+        "timeline": _timeline(card),
+    }

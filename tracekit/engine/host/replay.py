@@ -1,0 +1,105 @@
+"""Replays kernels on a card, one after another."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, Literal
+
+from tracekit.engine.host.card import Card
+from tracekit.engine.host.occupancy import occupancy
+from tracekit.engine.host.outcome import outcome
+from tracekit.engine.host.tally import Skip
+from tracekit.engine.sampling import run_sampled
+from tracekit.errors import InputError, unknown, warn
+from tracekit.gpus import Gpu, load_gpu
+from tracekit.models.compile import CompiledModel, compile_model
+from tracekit.models.registry import Kind, model_names
+from tracekit.names import short_name
+from tracekit.progress import Progress
+from tracekit.trace.counts import count_instructions
+from tracekit.trace.kernel import Kernel
+
+Caches = Literal["cold", "carry", "warm"]
+
+_LONG_RUN_INSTRUCTIONS = 5_000_000
+
+
+def _model_parameter(key: str) -> tuple[str, str] | None:
+    kind, _, name = key.lower().partition(".")
+    is_parameter = kind in ("scheduler", "mshr") and name != "name" and "." not in name
+    return (kind, key.partition(".")[2]) if is_parameter else None
+
+
+def configured_gpu(gpu: Any, settings: Mapping[str, Any]) -> Gpu:
+    """The card, with those of `settings` that are not a model's parameters."""
+    return load_gpu(gpu, {key: value for key, value in settings.items() if not _model_parameter(key)})
+
+
+def configured_model(
+    kind: Kind, model: str | type | None, gpu: Gpu, settings: Mapping[str, Any]
+) -> CompiledModel:
+    """The model, or the card's own, with parameters from the card and then from `settings`."""
+    section = getattr(gpu, kind)
+    model = model or section.name
+    for name in section.parameters:
+        if name != str(model).lower() and name not in model_names(kind):
+            raise InputError(f"{gpu.name}: {kind}.parameters: {unknown('model', name, model_names(kind))}")
+    parameters = dict(section.parameters.get(model.lower(), {})) if isinstance(model, str) else {}
+    for key, value in settings.items():
+        if (target := _model_parameter(key)) and target[0] == kind:
+            parameters[target[1]] = value
+    return compile_model(model, kind, parameters)
+
+
+def _check_fit(kernels: Sequence[Kernel], gpu: Gpu) -> None:
+    """Refuse a kernel that cannot run before any time is spent on the others."""
+    for kernel in kernels:
+        occupancy(kernel.launch, gpu)
+    greedy = max(kernels, key=lambda kernel: kernel.launch.registers).launch
+    if greedy.registers > gpu.sm.registers_per_thread:
+        warn(
+            f"{short_name(greedy.name)} uses {greedy.registers} registers a thread, where {gpu.name} allows "
+            f"{gpu.sm.registers_per_thread} (sm.registers_per_thread); it is replayed without the spills "
+            "that a compiler would add"
+        )
+
+
+def _replay_kernel(
+    card: Card, kernel: Kernel, warm: bool, sample: bool, progress: Callable[[float], None] | None
+) -> dict[str, Any]:
+    counts = cache(lambda: count_instructions(kernel))
+
+    def report(instructions: float) -> None:
+        # Counting reads the trace once more, so only a long run pays for it.
+        if progress and instructions > _LONG_RUN_INSTRUCTIONS:
+            progress(min(1.0, instructions / counts().warps.sum()))
+
+    card.on_progress = report
+    skips: list[Skip] = []
+    for is_second_run in (False, True) if warm else (False,):
+        card.start(kernel, warm_code=is_second_run)
+        if sample:
+            skips = run_sampled(card, counts())
+        else:
+            card.finish()
+    return outcome(card, skips, counts)
+
+
+def replay_kernels(
+    card: Card, kernels: Sequence[Kernel], caches: Caches | None, sample: bool, progress: Progress | None
+) -> Iterator[dict[str, Any]]:
+    """Yield a row of results for each kernel."""
+    _check_fit(kernels, card.gpu)
+
+    def report(position: int, done: float) -> None:
+        if progress:
+            progress(short_name(kernels[position].launch.name), (position + done) / len(kernels))
+
+    for position, kernel in enumerate(kernels):
+        report(position, 0)
+        mode = caches or kernel.launch.caches or "cold"
+        if mode != "carry" and position:
+            card.flush_l2()
+        row = _replay_kernel(
+            card, kernel, mode == "warm", sample, partial(report, position) if progress else None
+        )
+        yield row | {"caches": mode}

@@ -1,0 +1,106 @@
+"""The part of a kernel's trace that is in memory: the chunks that resident blocks use, and the next few."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tracekit.engine.sm.cursor import Access, Cursor, Step
+from tracekit.native import layout, records
+from tracekit.trace.chunk import Chunk
+
+_TABLES = ("blocks", "steps", "accesses", "offsets", "patterns")
+_CURSOR_TABLES = {
+    "step": "steps",
+    "end_step": "steps",
+    "access": "accesses",
+    "offsets": "offsets",
+    "patterns": "patterns",
+}
+_READ_AHEAD_BYTES = 32 << 20
+
+
+def _size(chunk: Chunk) -> int:
+    return sum(getattr(chunk, table).nbytes for table in _TABLES)
+
+
+def _origins(chunks: list[Chunk]) -> dict[str, Any]:
+    """Where each chunk starts in each table, once they are laid end to end."""
+    lengths = [[0, *(len(getattr(chunk, table)) for chunk in chunks)] for table in _TABLES]
+    return dict(zip(_TABLES, np.cumsum(lengths, axis=1), strict=True))
+
+
+def _cursors(chunks: list[Chunk], origins: dict[str, Any]) -> Iterator[Any]:
+    for index, chunk in enumerate(chunks):
+        cursors, scripts = records(Cursor, len(chunk.warps)), chunk.scripts[chunk.warps["script"]]
+        cursors["step"], cursors["end_step"] = scripts["first_step"], scripts["first_step"] + scripts["steps"]
+        cursors["access"], cursors["offsets"] = scripts["first_access"], chunk.warps["first_offset"]
+        for field, table in _CURSOR_TABLES.items():
+            cursors[field] += origins[table][index]
+        yield cursors
+
+
+def _joined(parts: list[Any], dtype: Any) -> Any:
+    """The parts end to end. As bytes, because NumPy copies records field by field."""
+    raw = [np.ascontiguousarray(part).reshape(-1).view(np.uint8) for part in parts]
+    return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
+
+
+class Window:
+    def __init__(self, chunks: Iterator[Chunk], warps_per_block: int, wave_blocks: int) -> None:
+        self._source = (chunk for chunk in chunks if len(chunk.blocks))
+        self._warps_per_block, self._wave_blocks = warps_per_block, wave_blocks
+        self._upcoming = next(self._source, None)
+        self.chunks: list[Chunk] = []
+
+    @property
+    def has_more(self) -> bool:
+        return self._upcoming is not None
+
+    def _read_ahead(self) -> list[Chunk]:
+        fresh, blocks, size = [], 0, 0
+        # Several waves at a time, so that copying the chunks that stay is a small part of the work.
+        while self._upcoming is not None and blocks < 8 * self._wave_blocks and size < _READ_AHEAD_BYTES:
+            fresh.append(self._upcoming)
+            blocks, size = blocks + len(fresh[-1].blocks), size + _size(fresh[-1])
+            self._upcoming = next(self._source, None)
+        return fresh
+
+    def _keep_resident(self, sms: Any) -> list[Chunk]:
+        """The chunks that resident blocks use. Moves their warps' cursors to where those will lie."""
+        before = _origins(self.chunks)
+        places = np.nonzero(sms["blocks"]["taken"])
+        chunk_of_block = np.zeros(sms["blocks"].shape, np.int64)
+        chunk_of_block[places] = (
+            np.searchsorted(before["blocks"], sms["blocks"]["position"][places], "right") - 1
+        )
+        used = np.unique(chunk_of_block[places])
+        kept = [self.chunks[index] for index in used]
+        shift = {table: np.zeros(len(self.chunks), np.int64) for table in _TABLES}
+        for table, after in _origins(kept).items():
+            shift[table][used] = after[:-1] - before[table][used]
+
+        sms["blocks"]["position"][places] += shift["blocks"][chunk_of_block[places]]
+        slots = np.nonzero(sms["public"]["warps"]["resident"])
+        chunk_of_warp = chunk_of_block[slots[0], slots[1] // self._warps_per_block]
+        warps = sms["warps"]
+        for field, table in _CURSOR_TABLES.items():
+            warps["cursor"][field][slots] += shift[table][chunk_of_warp]
+        for field in ("step", "access"):
+            warps["loops"][field][slots] += shift[_CURSOR_TABLES[field]][chunk_of_warp, None]
+        return kept
+
+    def slide(self, sms: Any) -> tuple[dict[str, Any], int]:
+        """Read on. Returns the machine's trace arrays, and the position of the first new block in them."""
+        kept = self._keep_resident(sms) if self.chunks else []
+        chunks = self.chunks = kept + self._read_ahead()
+        origins = _origins(chunks)
+        arrays = {
+            "block_indices": _joined([chunk.blocks for chunk in chunks], np.int64),
+            "cursors": _joined(list(_cursors(chunks, origins)), layout(Cursor)),
+            "steps": _joined([chunk.steps for chunk in chunks], layout(Step)),
+            "accesses": _joined([chunk.accesses for chunk in chunks], layout(Access)),
+            "offsets": _joined([chunk.offsets for chunk in chunks], np.int64),
+            "patterns": _joined([chunk.patterns for chunk in chunks], np.int64),
+        }
+        return arrays, int(origins["blocks"][len(kept)])

@@ -1,0 +1,96 @@
+"""Puts the structures' records together into a card."""
+
+from typing import NamedTuple
+
+from tracekit.engine.activity import Activity
+from tracekit.engine.dispatch import Dispatcher, LaunchFigures, Vacancy
+from tracekit.engine.hooks import Hooks
+from tracekit.engine.memory.dram import Bank, Channel, DramFigures
+from tracekit.engine.memory.events import Calendar
+from tracekit.engine.memory.interconnect import InterconnectFigures
+from tracekit.engine.memory.merging import MergingFigures
+from tracekit.engine.memory.requests import Packet
+from tracekit.engine.memory.slices import L2Figures, L2Line, Slice
+from tracekit.engine.sm.accounting import Interval, Profile
+from tracekit.engine.sm.coalescer import CoalescerFigures, Footprint
+from tracekit.engine.sm.core import Sm
+from tracekit.engine.sm.cursor import Access, Cursor, Step
+from tracekit.engine.sm.flights import Flight
+from tracekit.engine.sm.issue import IssueFigures
+from tracekit.engine.sm.l1 import L1Figures, L1Line
+from tracekit.engine.sm.load_store import LoadStoreFigures
+from tracekit.engine.sm.mshr import Miss
+from tracekit.engine.sm.op import Op
+from tracekit.engine.sm.queue import Queued
+from tracekit.engine.worker import Worker
+from tracekit.native import Array
+
+
+class Config:
+    """The GPU file's figures in the engine's units, and the shape of the current kernel."""
+
+    turn: int  # cycles for which the SMs run alone
+    warps_per_block: int
+    fetch_groups: int
+    registers: int  # scoreboard entries a warp
+    launch: LaunchFigures
+    issue: IssueFigures
+    load_store: LoadStoreFigures
+    coalescer: CoalescerFigures
+    l1: L1Figures
+    interconnect: InterconnectFigures
+    merging: MergingFigures
+    l2: L2Figures
+    dram: DramFigures
+    hooks: Hooks
+
+
+class Run:
+    """The state of the whole card. It does not change while the SMs run."""
+
+    config: Config
+    cycle: int  # everything has been simulated up to here
+    start: int
+    futile_cycles: int  # simulated in a row since anything last happened
+    l2_accesses: int  # for least-recently-used order
+    dispatcher: Dispatcher
+    activity: Activity
+    calendar: Calendar
+
+
+class Machine(NamedTuple):
+    run: Array[Run]
+    vacancies: Array[Vacancy]
+    # A thread's own.
+    worker: Array[Worker]
+    ready: Array[int]
+    footprints: Array[Footprint]
+    profile: Array[Profile]
+    # A stretch of each belongs to each SM.
+    sms: Array[Sm]
+    sm_wake: Array[int]
+    scoreboard: Array[int]
+    fetched: Array[int]
+    queued: Array[Queued]
+    flights: Array[Flight]
+    misses: Array[Miss]
+    l1_tags: Array[int]
+    l1_lines: Array[L1Line]
+    timeline: Array[Interval]  # the first SM's
+    # The memory side. SMs, slices and channels each have a stretch of the packets.
+    packets: Array[Packet]
+    slices: Array[Slice]
+    leaders: Array[int]
+    l2_tags: Array[int]
+    l2_lines: Array[L2Line]
+    channels: Array[Channel]
+    banks: Array[Bank]
+    # The current kernel, and the window of its trace.
+    ops: Array[Op]
+    operands: Array[int]
+    block_indices: Array[int]
+    cursors: Array[Cursor]
+    steps: Array[Step]
+    accesses: Array[Access]
+    offsets: Array[int]
+    patterns: Array[int]

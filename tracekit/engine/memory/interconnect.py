@@ -1,0 +1,104 @@
+"""The path between an SM and L2: a port each way, with an outbox and an inbox in order of time.
+
+The whole trip's latency is added on the way back.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine import pool
+from tracekit.engine.constants import NEVER, TICK_BITS
+from tracekit.engine.memory import events
+from tracekit.engine.memory.requests import AT_SLICE, READ, WRITE
+from tracekit.engine.pool import Chain, Pool
+from tracekit.native import count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+
+# Requests that one SM can have under way. It has twice the packets, as each fill may evict a dirty line.
+MOST_REQUESTS = 4096
+PACKETS_AN_SM = 2 * MOST_REQUESTS + 8
+
+
+class InterconnectFigures:
+    request_ticks: int
+    store_ticks: int
+    write_sector_ticks: int
+    read_sector_ticks: int
+    queue_ticks: int
+    stores_in_flight: int
+    trip: int
+
+
+class Port:
+    packets: Pool
+    stores: int  # and atomics, that L2 has not answered
+    request_free: int  # tick
+    outbox: Chain
+    response_free: int  # tick
+    next_arrival: int
+    inbox: Chain
+
+
+@inline
+def has_room(figures: InterconnectFigures, port: Port, is_store: bool) -> bool:
+    if is_store and port.stores >= figures.stores_in_flight:
+        return False
+    return port.packets.in_use < MOST_REQUESTS
+
+
+@inline
+def send(m: Machine, sm_index: int, index: int, kind: int, sectors: int, cycle: int) -> None:
+    """Put a packet in the outbox. Its line, and for a write or an update its words and repeats, are set."""
+    figures, port, packet = m.run[0].config.interconnect, m.sms[sm_index].port, m.packets[unsigned(index)]
+    ticks = figures.request_ticks
+    if kind == WRITE:
+        ticks = max(figures.store_ticks, count_bits(sectors) * figures.write_sector_ticks)
+    elif kind != READ:
+        ticks = max(ticks, max(count_bits(sectors), packet.repeats) * figures.write_sector_ticks)
+    start = max(port.request_free, cycle << TICK_BITS)
+    port.request_free = start + ticks
+    port.stores += kind != READ
+    packet.cycle, packet.stage, packet.kind, packet.sender = start >> TICK_BITS, AT_SLICE, kind, sm_index
+    packet.sectors, packet.wanted, packet.forwarded, packet.follower = sectors, sectors, False, pool.NONE
+    pool.append(port.outbox, m.packets, index)
+
+
+@inline
+def next_departure(m: Machine, port: Port) -> int:
+    return m.packets[unsigned(port.outbox.first)].cycle if port.outbox.first else NEVER
+
+
+@inline
+def collect_requests(m: Machine, port: Port, until: int) -> None:
+    while next_departure(m, port) < until:
+        events.book_request(m, pool.pop(port.outbox, m.packets))
+
+
+@inline
+def respond(m: Machine, index: int) -> None:
+    """Send the answer to a request, and to those that follow it, from L2 now."""
+    figures, now = m.run[0].config.interconnect, m.run[0].calendar.now
+    while index:
+        packet = m.packets[unsigned(index)]
+        sm_index = unsigned(packet.sender)
+        port = m.sms[sm_index].port
+        last_sector = max(port.response_free, now << TICK_BITS)
+        if packet.kind == READ:
+            last_sector += (count_bits(packet.sectors) - 1) * figures.read_sector_ticks
+            port.response_free = last_sector + figures.read_sector_ticks
+        packet.cycle = (last_sector >> TICK_BITS) + figures.trip
+        pool.append(port.inbox, m.packets, index)
+        port.next_arrival = min(port.next_arrival, packet.cycle)
+        m.sm_wake[sm_index] = min(m.sm_wake[sm_index], packet.cycle)
+        index = packet.follower + 0
+
+
+@inline
+def receive(m: Machine, port: Port) -> int:
+    index = pool.pop(port.inbox, m.packets)
+    port.next_arrival = m.packets[unsigned(port.inbox.first)].cycle if port.inbox.first else NEVER
+    port.stores -= m.packets[unsigned(index)].kind != READ
+    return index

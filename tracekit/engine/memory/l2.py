@@ -1,0 +1,202 @@
+"""The write-back L2: what a slice does with a request, and with the data that it asked for.
+
+A line's home is in one partition. Another keeps a copy for its own SMs, and forwards whatever it lacks.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine import cache, pool
+from tracekit.engine.cache import EMPTY, NOT_FOUND
+from tracekit.engine.constants import ALL_SECTORS
+from tracekit.engine.memory import dram, events, interconnect, merging, slices, write_back
+from tracekit.engine.memory.requests import (
+    AT_CHANNEL,
+    AT_SLICE,
+    BACK_FROM_HOME,
+    COMPLETE,
+    READ,
+    UPDATE,
+    WRITE,
+    Packet,
+)
+from tracekit.engine.memory.slices import L2Figures, L2Line
+from tracekit.engine.pool import NONE
+from tracekit.native import count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+
+
+@inline
+def _answer(m: Machine, index: int) -> None:
+    run = m.run[0]
+    if m.packets[unsigned(index)].forwarded:
+        events.book(m, index, BACK_FROM_HOME, run.calendar.now + (run.config.l2.far + 1 >> 1))
+    else:
+        merging.close(m, index)
+        interconnect.respond(m, index)
+
+
+@inline
+def _widened(figures: L2Figures, sectors: int) -> int:
+    if figures.fetch_sectors == 2:
+        return sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1
+    return ALL_SECTORS if figures.fetch_sectors > 2 else sectors
+
+
+@inline
+def _allocate(m: Machine, packet: Packet, first: int, spare: int) -> int:
+    run = m.run[0]
+    way = cache.victim(run.config.l2, m.l2_tags, m.l2_lines, first, run.l2_accesses, spare)
+    if way != NOT_FOUND:
+        entry = m.l2_lines[unsigned(way)]
+        if entry.dirty and m.l2_tags[unsigned(way)] != EMPTY:
+            write_back.clean(m, packet.slice, way)
+        m.l2_tags[unsigned(way)] = packet.line
+        entry.valid, entry.dirty, entry.words = 0, 0, 0
+    return way
+
+
+@inline
+def _wait(entry: L2Line, packet: Packet, index: int) -> None:
+    packet.next, entry.waiters = entry.waiters, index
+
+
+@inline
+def _serve_at_home(m: Machine, index: int, first: int, way: int) -> bool:
+    """Returns whether the request can be answered now."""
+    figures, packet, entry = m.run[0].config.l2, m.packets[unsigned(index)], m.l2_lines[unsigned(way)]
+    was_clean, was_whole = not entry.dirty, not write_back.partly_written(entry)
+    absent = ~entry.valid & ~entry.pending
+    if packet.kind == WRITE:
+        entry.words |= packet.words
+        entry.valid |= write_back.whole_sectors(entry.words)
+    elif packet.wanted & absent:
+        needed = _widened(figures, packet.wanted & absent) & absent
+        entry.pending |= needed
+        dram.request(m, packet.slice, READ, packet.line, needed).way = way
+    if packet.kind != READ:
+        entry.dirty |= packet.sectors
+        is_limited = min(figures.dirty_ways, figures.partial_ways) < figures.ways
+        if is_limited and (was_clean or (was_whole and write_back.partly_written(entry))):
+            write_back.limit_dirty_lines(m, packet.slice, first)
+    if packet.kind == WRITE or not packet.wanted & ~entry.valid:
+        return True
+    _wait(entry, packet, index)
+    return False
+
+
+@inline
+def _serve_from_copy(m: Machine, index: int, way: int) -> bool:
+    """Returns whether the request can be answered now. `way` is NOT_FOUND if no copy could be made."""
+    run, packet = m.run[0], m.packets[unsigned(index)]
+    packet.filling = 0
+    if way != NOT_FOUND:
+        entry = m.l2_lines[unsigned(way)]
+        if packet.kind == WRITE:
+            entry.valid |= write_back.whole_sectors(packet.words)
+        elif packet.kind == READ:
+            missing = packet.sectors & ~entry.valid
+            if not missing:
+                return True
+            if not missing & ~entry.pending:
+                _wait(entry, packet, index)
+                return False
+            packet.wanted = _widened(run.config.l2, missing) & ~entry.valid
+            packet.way, packet.filling = way, packet.wanted & ~entry.pending
+            entry.pending |= packet.filling
+    packet.forwarded = True
+    events.book(m, index, AT_SLICE, run.calendar.now + (run.config.l2.far >> 1))
+    return False
+
+
+@inline
+def _look_up(m: Machine, index: int) -> bool:
+    """False if the slice has no room for the request's miss, or no line."""
+    run, counts, packet = m.run[0], m.worker[0].counts, m.packets[unsigned(index)]
+    figures = run.config.l2
+    has_room = m.slices[unsigned(packet.slice)].packets.in_use < figures.misses
+    if not figures.sets:
+        if has_room:
+            kind = COMPLETE if packet.kind == UPDATE else packet.kind + 0
+            dram.request(m, packet.slice, kind, packet.line, packet.sectors).follower = index
+        return has_room
+
+    first, is_home = slices.set_start(figures, packet), slices.is_home(figures, packet)
+    way, held = cache.find(m.l2_tags, first, figures.ways, packet.line), 0
+    if way != NOT_FOUND:
+        held = m.l2_lines[unsigned(way)].valid | m.l2_lines[unsigned(way)].pending
+    elif has_room and (is_home or packet.kind != UPDATE):
+        # Copies leave a way to the set's own lines, or two partitions could each wait for the other.
+        way = _allocate(m, packet, first, 0 if is_home else 1)
+    if is_home and (
+        way == NOT_FOUND or not (has_room or (packet.kind == READ and not packet.wanted & ~held))
+    ):
+        return False
+
+    if way != NOT_FOUND:
+        run.l2_accesses += 1
+        m.l2_lines[unsigned(way)].used = run.l2_accesses
+    if packet.kind == READ and not packet.forwarded:
+        counts.l2_read_sectors += count_bits(packet.sectors)
+        counts.l2_read_hit_sectors += count_bits(packet.sectors & held)
+    elif packet.kind == WRITE and not packet.forwarded:
+        counts.l2_write_sectors += count_bits(packet.sectors)
+    if _serve_at_home(m, index, first, way) if is_home else _serve_from_copy(m, index, way):
+        _answer(m, index)
+    return True
+
+
+@inline
+def serve(m: Machine, slice_index: int) -> None:
+    """Take the waiting requests in order, up to one that is refused."""
+    waiting = m.slices[unsigned(slice_index)].waiting
+    while waiting.first:
+        index = pool.pop(waiting, m.packets)
+        if not _look_up(m, index):
+            pool.prepend(waiting, m.packets, index)
+            m.worker[0].counts.l2_refusals += 1
+            return
+
+
+@inline
+def _fill(m: Machine, way: int, sectors: int) -> None:
+    entry = m.l2_lines[unsigned(way)]
+    entry.valid |= sectors
+    entry.pending &= ~sectors
+    rest, served, entry.waiters = entry.waiters + 0, NONE, NONE
+    while rest:
+        index, packet = rest, m.packets[unsigned(rest)]
+        rest = packet.next + 0
+        if packet.wanted & ~entry.valid:
+            _wait(entry, packet, index)
+        else:
+            packet.next, served = served, index
+    while served:
+        index, served = served, m.packets[unsigned(served)].next + 0
+        _answer(m, index)
+
+
+@inline
+def take_data(m: Machine, index: int) -> int:
+    """A packet is back from the line's home or from DRAM. Returns the slice that may now have room."""
+    run, packet = m.run[0], m.packets[unsigned(index)]
+    figures, answered, filled = run.config.l2, index, packet.filling + 0
+    if packet.stage == BACK_FROM_HOME:
+        near = packet.sender // figures.partition_sms % figures.partitions
+        packet.slice, packet.forwarded = near * figures.slices + packet.slice % figures.slices, False
+    elif packet.kind == COMPLETE:
+        packet.kind = WRITE
+        events.book(m, index, AT_CHANNEL, run.calendar.now)
+        return packet.slice
+    else:
+        answered = packet.follower + 0
+        filled = packet.sectors if packet.kind == READ and figures.sets else 0
+        pool.give_back(m.slices[unsigned(packet.slice)].packets, m.packets, index)
+    if answered:
+        _answer(m, answered)
+    if filled:
+        _fill(m, packet.way, filled)
+    return packet.slice

@@ -1,0 +1,62 @@
+"""The request coalescer in front of each slice: a read follows an earlier one for the same sectors.
+
+The slice then reads the data once, and sends it to several SMs at once.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine.cache import scatter
+from tracekit.engine.memory.requests import Packet
+from tracekit.engine.pool import NONE
+from tracekit.native import count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+
+LEADS = -1
+
+
+class MergingFigures:
+    requests: int
+    entries: int  # 0 if the card does not merge
+    window: int
+    follower_ticks: int
+
+
+@inline
+def _entry(figures: MergingFigures, packet: Packet) -> int:
+    return unsigned(packet.slice * figures.entries + scatter(packet.line, figures.entries))
+
+
+@inline
+def join(m: Machine, index: int) -> int:
+    """Returns the slice's time for a read that follows another, or LEADS."""
+    config, packet = m.run[0].config, m.packets[unsigned(index)]
+    entry = _entry(config.merging, packet)
+    last = m.packets[unsigned(m.leaders[entry])]
+    if m.leaders[entry] and last.line == packet.line and not packet.sectors & ~last.sectors:
+        requests, repeats_sm = 1, last.sender == packet.sender
+        while last.follower:
+            last = m.packets[unsigned(last.follower)]
+            requests += 1
+            repeats_sm |= last.sender == packet.sender
+        if requests < config.merging.requests:
+            last.follower = index
+            sectors = count_bits(packet.sectors)
+            m.worker[0].counts.l2_merged_sectors += sectors
+            # One answer serves each SM once, so an SM that asks twice is sent the data twice.
+            return max(config.merging.follower_ticks, repeats_sm * sectors * config.l2.sector_ticks)
+    m.leaders[entry] = index
+    return LEADS
+
+
+@inline
+def close(m: Machine, index: int) -> None:
+    """The request is being answered, so no other may follow it."""
+    figures = m.run[0].config.merging
+    if figures.entries:
+        entry = _entry(figures, m.packets[unsigned(index)])
+        if m.leaders[entry] == index:
+            m.leaders[entry] = NONE

@@ -1,0 +1,28 @@
+"""The packet that carries one line's request out from an SM or a slice, and its answer back."""
+
+from typing import Annotated
+
+from tracekit.native import Byte, Int32
+
+# COMPLETE goes from a slice to DRAM: it reads what partly written sectors lack, and then becomes a WRITE.
+READ, WRITE, UPDATE, COMPLETE = range(4)
+# What happens to a packet at its `cycle`. The last two are a channel's alarms, which carry nothing.
+AT_SLICE, LOOKUP, BACK_FROM_HOME, BACK_FROM_DRAM, AT_CHANNEL, BUS_FREE, BANK_FREE = range(7)
+
+
+class Packet:
+    cycle: int
+    line: int
+    next: Int32
+    follower: Int32  # a request that is answered with this one
+    sender: Int32  # an SM; for an alarm, the channel
+    slice: Int32
+    way: Int32  # the line of L2 that waits for its data
+    words: Annotated[int, "u4"]  # that a write covers
+    kind: Byte
+    stage: Byte
+    sectors: Byte
+    wanted: Byte  # the sectors that the slice in hand must find
+    filling: Byte  # those that `way` waits for
+    repeats: Byte  # most lanes of an update on one word
+    forwarded: bool  # to the line's home, in another partition

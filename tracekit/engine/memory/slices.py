@@ -1,0 +1,110 @@
+"""How L2 is divided into partitions, slices and sets, and a slice's time for each request."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from tracekit.engine import cache
+from tracekit.engine.constants import TICK_BITS
+from tracekit.engine.memory import events, merging
+from tracekit.engine.memory.requests import LOOKUP, READ, WRITE, Packet
+from tracekit.engine.pool import Chain, Pool
+from tracekit.native import Byte, Int32, count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+
+# Beyond its misses in flight: the last request that a slice takes may evict a line and clean another.
+SPARE_PACKETS = 4
+
+
+class L2Figures:
+    sets: int  # in each slice; 0 without an L2
+    ways: int
+    at_random: bool
+    slices: int  # in each partition
+    interleave_bits: int  # log2 of the consecutive lines in one slice
+    partitions: int
+    partition_sms: int
+    far: int
+    request_ticks: int
+    sector_ticks: int
+    store_ticks: int
+    write_sector_ticks: int
+    atomic_ticks: int
+    same_word_ticks: int
+    fetch_sectors: int
+    misses: int
+    completes_sectors: bool
+    dirty_ways: float
+    partial_ways: float
+
+
+class L2Line:
+    used: Annotated[int, "u4"]
+    words: Annotated[int, "u4"]  # written since it was last clean
+    waiters: Int32  # packets, the latest first
+    valid: Byte
+    pending: Byte
+    dirty: Byte
+
+
+class Slice:
+    free: int  # tick
+    waiting: Chain  # a request that was refused, and those behind it
+    packets: Pool  # its reads and writes of DRAM
+
+
+@inline
+def home_partition(figures: L2Figures, line: int) -> int:
+    """The partition whose DRAM holds `line`."""
+    hashed = (line >> figures.interleave_bits) * 0x2545F4914F6CDD1D >> 40 & 0xFFFF
+    return hashed * figures.partitions >> 16
+
+
+@inline
+def is_home(figures: L2Figures, packet: Packet) -> bool:
+    return 0 <= packet.slice - home_partition(figures, packet.line) * figures.slices < figures.slices
+
+
+@inline
+def set_start(figures: L2Figures, packet: Packet) -> int:
+    _, rank = cache.deal(packet.line >> figures.interleave_bits, figures.slices)
+    in_slice = rank << figures.interleave_bits | packet.line & (1 << figures.interleave_bits) - 1
+    return (packet.slice * figures.sets + cache.spread(in_slice, figures.sets)) * figures.ways
+
+
+@inline
+def _ticks(figures: L2Figures, packet: Packet) -> int:
+    sectors = count_bits(packet.wanted)
+    if packet.kind == READ:
+        return max(figures.request_ticks, sectors * figures.sector_ticks)
+    if packet.kind == WRITE:
+        return max(figures.store_ticks, sectors * figures.write_sector_ticks)
+    if not is_home(figures, packet):
+        return figures.request_ticks
+    work = sectors * figures.atomic_ticks + (packet.repeats - 1) * figures.same_word_ticks
+    return max(figures.request_ticks, work)
+
+
+@inline
+def arrive(m: Machine, index: int) -> None:
+    """Queue a request at its slice, in the SM's own partition or, once forwarded, at the line's home."""
+    config, packet = m.run[0].config, m.packets[unsigned(index)]
+    figures, partition = config.l2, 0
+    if packet.forwarded:
+        partition = home_partition(figures, packet.line)
+    elif figures.partitions > 1:
+        partition = packet.sender // figures.partition_sms % figures.partitions
+    place = cache.spread(packet.line >> figures.interleave_bits, figures.slices)
+    packet.slice = partition * figures.slices + place
+    own = m.slices[unsigned(packet.slice)]
+    start, ticks = max(own.free, m.run[0].calendar.now << TICK_BITS), merging.LEADS
+    if config.merging.entries and packet.kind == READ and not packet.forwarded:
+        ticks = merging.join(m, index)
+    if ticks == merging.LEADS:
+        ticks = _ticks(figures, packet) if figures.sets else 0
+        events.book(
+            m, index, LOOKUP, (start >> TICK_BITS) + (0 if packet.forwarded else config.merging.window)
+        )
+    own.free = start + ticks

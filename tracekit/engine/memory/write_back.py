@@ -1,0 +1,64 @@
+"""How written data leaves L2: when its line is evicted, or early, once its set holds too much of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine import cache
+from tracekit.engine.memory import dram
+from tracekit.engine.memory.requests import COMPLETE, WRITE
+from tracekit.engine.memory.slices import L2Line
+from tracekit.native import inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+
+
+@inline
+def whole_sectors(words: int) -> int:
+    """The sectors of which all eight words are in the mask."""
+    sectors = 0
+    for sector in range(4):
+        sectors |= (words >> 8 * sector & 0xFF == 0xFF) << sector
+    return sectors
+
+
+@inline
+def partly_written(entry: L2Line) -> int:
+    return entry.dirty & ~entry.valid & ~entry.pending
+
+
+@inline
+def clean(m: Machine, slice_index: int, way: int) -> None:
+    entry = m.l2_lines[unsigned(way)]
+    lacking = partly_written(entry) if m.run[0].config.l2.completes_sectors else 0
+    kind = COMPLETE if lacking else WRITE
+    packet = dram.request(m, slice_index, kind, m.l2_tags[unsigned(way)], entry.dirty)
+    packet.wanted = lacking
+    entry.valid |= lacking
+    entry.dirty, entry.words = 0, 0
+
+
+@inline
+def limit_dirty_lines(m: Machine, slice_index: int, first: int) -> None:
+    """Clean the least recently used line of a kind that the set holds too many of."""
+    run = m.run[0]
+    figures = run.config.l2
+    dirty, oldest_dirty, dirty_age = 0, first, -1
+    partial, oldest_partial, partial_age = 0, first, -1
+    for way in range(first, first + figures.ways):
+        entry = m.l2_lines[unsigned(way)]
+        if entry.dirty and not entry.pending:
+            age = cache.unused_for(entry, run.l2_accesses)
+            dirty += 1
+            if age > dirty_age:
+                oldest_dirty, dirty_age = way, age
+            if partly_written(entry):
+                partial += 1
+                if age > partial_age:
+                    oldest_partial, partial_age = way, age
+    # Where a limit is not a whole number of ways, some sets round it up and the others down.
+    rounding = cache.scatter(first, 256) / 256
+    has_too_many_partial = partial > figures.partial_ways + rounding
+    if has_too_many_partial or dirty > figures.dirty_ways + rounding:
+        clean(m, slice_index, oldest_partial if has_too_many_partial else oldest_dirty)

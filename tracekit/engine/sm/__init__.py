@@ -1,0 +1,1 @@
+"""What lies inside one SM. While SMs run, each changes only its own records and its `Worker`."""

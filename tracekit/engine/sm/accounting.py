@@ -1,0 +1,55 @@
+"""Charges each cycle of each warp to one cause and one instruction."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from tracekit.native import Array, Int32, inline, unsigned
+from tracekit.results import CAUSES
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+    from tracekit.engine.sm.core import Sm
+
+(ISSUED, NOT_SELECTED, DEPENDENCY, SHARED_WAIT, MEMORY_WAIT, MSHR_FULL, MEMORY_QUEUE, UNIT_BUSY, AT_BARRIER,
+ FETCH) = range(len(CAUSES))  # fmt: skip
+
+
+class Profile:
+    """What happened at one instruction."""
+
+    executed: int
+    lanes: int
+    cycles: Annotated[Array[int], len(CAUSES)]
+
+
+class Interval:
+    slot: Int32
+    cause: Int32
+    op: int
+    block: int
+    start: int
+    end: int
+
+
+@inline
+def _record(m: Machine, sm: Sm, slot: int, op: int, cause: int, start: int) -> None:
+    worker, end = m.worker[0], sm.warps[slot].since
+    if end > start and worker.intervals < len(m.timeline) and sm.public.index == 0:
+        interval = m.timeline[worker.intervals]
+        interval.slot, interval.cause, interval.op = slot, cause, op
+        interval.block = sm.public.blocks[sm.public.warps[slot].block].index
+        interval.start, interval.end = start, end
+        worker.intervals += 1
+
+
+@inline
+def charge(m: Machine, sm: Sm, slot: int, op: int, cause: int, until: int) -> None:
+    """Charge the warp's cycles that are not charged yet, up to `until`."""
+    warp = sm.warps[slot]
+    since = warp.since
+    # Adding nothing is faster than the branch, which the host cannot predict.
+    warp.since = until = max(until, since)
+    m.profile[unsigned(op)].cycles[unsigned(cause)] += until - since
+    if len(m.timeline):
+        _record(m, sm, slot, op, cause, since)

@@ -1,0 +1,59 @@
+"""A load/store instruction from its issue until all its data, or every answer to its stores, is back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine import pool
+from tracekit.engine.memory.interconnect import MOST_REQUESTS
+from tracekit.engine.sm import async_copies
+from tracekit.engine.sm.op import ATOMIC, STORE, Op
+from tracekit.engine.sm.queue import MOST_QUEUED
+from tracekit.engine.sm.scoreboard import DELIVERED, PROMISED, mark_results, wake
+from tracekit.native import Int32, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+    from tracekit.engine.sm.core import Sm
+
+FLIGHTS_AN_SM = MOST_REQUESTS + MOST_QUEUED + 8
+
+
+class Flight:
+    ready: int  # when what has come so far can be used
+    age: int  # of its warp, which may finish first
+    next: Int32
+    slot: Int32
+    op: Int32
+    awaited: Int32  # its requests, and the load/store unit itself
+    admitted: Int32  # requests, by the MSHR model
+    group: Int32  # of an async copy
+
+
+@inline
+def begin(m: Machine, sm: Sm, slot: int, op: Op) -> int:
+    index = pool.take(sm.flights, m.flights)
+    flight, warp = m.flights[unsigned(index)], sm.warps[slot]
+    flight.slot, flight.age, flight.op = slot, sm.public.warps[slot].age, warp.op
+    flight.ready, flight.awaited, flight.admitted = 0, 1, 0
+    mark_results(m, warp, op, sm.public.cycle, PROMISED)
+    warp.stores_pending += STORE <= op.action <= ATOMIC
+    if op.to_shared:
+        flight.group = async_copies.begin(warp.copies)
+    return index
+
+
+@inline
+def end(m: Machine, sm: Sm, index: int) -> None:
+    flight = m.flights[unsigned(index)]
+    op, slot = m.ops[unsigned(flight.op)], unsigned(flight.slot)
+    if sm.public.warps[slot].age == flight.age:
+        warp, ready = sm.warps[slot], flight.ready + op.latency
+        mark_results(m, warp, op, ready, DELIVERED)
+        if STORE <= op.action <= ATOMIC:
+            warp.stores_pending -= 1
+            warp.stores_done = max(warp.stores_done, flight.ready)
+        if op.to_shared:
+            async_copies.end(m, warp, flight.group + 0, ready)
+        wake(sm, flight.slot + 0)
+    pool.give_back(sm.flights, m.flights, index)

@@ -1,0 +1,154 @@
+"""Issues a warp's instructions to their units."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine.constants import TICK_BITS
+from tracekit.engine.hooks import tell
+from tracekit.engine.sm import async_copies, barriers, load_store
+from tracekit.engine.sm.accounting import ISSUED, MEMORY_QUEUE, MSHR_FULL, NOT_SELECTED, UNIT_BUSY, charge
+from tracekit.engine.sm.blocks import finish_warp
+from tracekit.engine.sm.cursor import next_instruction
+from tracekit.engine.sm.op import (
+    ARITHMETIC,
+    ASYNC_COMMIT,
+    BARRIER_ARRIVE,
+    BARRIER_WAIT,
+    BRANCH,
+    CLOCK,
+    CONSTANT,
+    FENCE,
+    LOAD_STORE_UNIT,
+    Op,
+)
+from tracekit.engine.sm.readiness import prepare
+from tracekit.engine.sm.scheduler import enqueue, scheduler_of
+from tracekit.engine.sm.scoreboard import TIMED, mark_results, mark_sources_read
+from tracekit.native import count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+    from tracekit.engine.sm.core import Sm
+
+
+class IssueFigures:
+    schedulers: int
+    width: int
+    interval: int
+    private_units: int  # bit mask
+    taken_branch: int
+    fetch_miss: int
+    constant_miss: int
+
+
+class Unit:
+    opens: int  # first cycle at which it takes another instruction
+    free: int  # tick
+    blocked_until: int  # as `opens`, but only where the unit was slower than the scheduler
+
+
+@inline
+def _account(m: Machine, sm: Sm, slot: int, op_index: int, op: Op) -> None:
+    """Charge the wait that ends with this issue, and take the scheduler's register-file time."""
+    worker, warp, cycle, scheduler = m.worker[0], sm.warps[slot], sm.public.cycle, scheduler_of(sm, slot)
+    # Each cause's share ends where the next one's begins.
+    operands_end = max(warp.since, sm.ready_at[slot]) if warp.since < cycle else warp.since
+    unit_end = max(operands_end, min(cycle, sm.units[unsigned(sm.unit_of[slot])].blocked_until))
+    scheduler_end = max(unit_end, min(cycle, scheduler.blocked_until))
+    charge(m, sm, slot, op_index, warp.cause, operands_end)
+    if op.unit == LOAD_STORE_UNIT:
+        charge(m, sm, slot, op_index, MSHR_FULL, min(unit_end, sm.queue.last_refused))
+        charge(m, sm, slot, op_index, MEMORY_QUEUE, unit_end)
+    charge(m, sm, slot, op_index, UNIT_BUSY, scheduler_end)
+    charge(m, sm, slot, op_index, NOT_SELECTED, cycle)
+    charge(m, sm, slot, op_index, ISSUED, cycle + 1)
+    profile = m.profile[unsigned(op_index)]
+    profile.executed += 1
+    profile.lanes += count_bits(warp.mask)
+    worker.counts.warp_instructions += 1
+    sm.public.warps[slot].issued += 1
+    tell(worker, m.run[0].config.hooks.scheduler_on_issue, scheduler.model, (sm.public, slot))
+    if op.register_ticks:
+        scheduler.registers_free = max(scheduler.registers_free, cycle << TICK_BITS) + op.register_ticks
+        if scheduler.registers_free >> TICK_BITS > scheduler.opens:
+            scheduler.opens = scheduler.blocked_until = scheduler.registers_free >> TICK_BITS
+
+
+@inline
+def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> None:
+    interval, unit, cycle = (
+        m.run[0].config.issue.interval,
+        sm.units[unsigned(sm.unit_of[slot])],
+        sm.public.cycle,
+    )
+    start = max(unit.free, cycle << TICK_BITS)
+    unit.free = start + op.unit_ticks
+    # A scheduler that issues every few cycles may pass work that starts before its next turn.
+    unit.opens = (unit.free >> TICK_BITS) - interval + 1
+    if unit.opens > cycle + interval:
+        unit.blocked_until = unit.opens
+    mark_results(m, sm.warps[slot], op, (start >> TICK_BITS) + op.latency, TIMED)
+    if op.late_reads:
+        mark_sources_read(m, sm.warps[slot], op, unit.free >> TICK_BITS, MEMORY_QUEUE, TIMED)
+
+
+@inline
+def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
+    """What the rarer instructions do. Returns the cycles until the warp may issue again."""
+    figures, worker, warp, cycle = m.run[0].config.issue, m.worker[0], sm.warps[slot], sm.public.cycle
+    if op.action == CONSTANT:
+        if not sm.constants_ready:
+            sm.constants_ready = cycle + figures.constant_miss
+        mark_results(m, warp, op, sm.constants_ready + op.latency, TIMED)
+    elif op.action == ASYNC_COMMIT:
+        async_copies.commit(m, warp, warp.op)
+    elif op.action == CLOCK:
+        warp.first_clock = warp.first_clock or cycle
+        worker.timed_cycles = max(worker.timed_cycles, cycle - warp.first_clock)
+    elif op.action == FENCE:
+        return max(op.issue_gap, op.latency)
+    elif op.action == BRANCH and warp.mask:
+        return max(op.issue_gap, figures.taken_branch)
+    return op.issue_gap
+
+
+@inline
+def _can_pair(m: Machine, sm: Sm, slot: int, operands_ready: int) -> bool:
+    cycle = sm.public.cycle
+    return (
+        operands_ready <= cycle
+        and m.ops[sm.warps[slot].op].action < BRANCH
+        and sm.units[unsigned(sm.unit_of[slot])].opens <= cycle
+        and scheduler_of(sm, slot).registers_free >> TICK_BITS <= cycle
+    )
+
+
+@inline
+def issue(m: Machine, sm: Sm, slot: int) -> None:
+    warp, cycle = sm.warps[slot], sm.public.cycle
+    pairs_left = m.run[0].config.issue.width - 1
+    while True:
+        op_index = warp.op
+        op, mask = m.ops[unsigned(op_index)], warp.mask
+        _account(m, sm, slot, op_index, op)
+        if op.unit == LOAD_STORE_UNIT:
+            load_store.accept(m, sm, slot, op)
+        else:
+            _occupy_unit(m, sm, slot, op)
+        gap = op.issue_gap + 0 if op.action == ARITHMETIC else _side_effects(m, sm, slot, op)
+        warp.cursor.access += op.addresses
+
+        goes_on = next_instruction(m, warp)
+        operands_ready = prepare(m, sm, slot, cycle + gap) if goes_on else 0
+        if op.action >= BARRIER_ARRIVE and mask and (goes_on or op.barrier_warps):
+            barriers.arrive(m, sm, slot, op_index, goes_on)
+            if op.action == BARRIER_WAIT and goes_on:
+                return
+        if not goes_on:
+            finish_warp(m, sm, slot)
+            return
+        if not (pairs_left and op.action < BRANCH and _can_pair(m, sm, slot, operands_ready)):
+            enqueue(m, sm, slot)
+            return
+        pairs_left -= 1

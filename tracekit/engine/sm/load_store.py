@@ -1,0 +1,218 @@
+"""The load/store unit: one in-order pipeline for shared, global and local accesses.
+
+Shared accesses are timed as they issue, unless one that goes to L1 is ahead of them. Those wait in the queue
+and take each of their lines in its own cycle, because what L1 answers depends on what has arrived by then.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine import pool
+from tracekit.engine.constants import LINE_BITS, NEVER, TICK_BITS, TICKS, WORD_BITS
+from tracekit.engine.memory import interconnect
+from tracekit.engine.sm import flights, l1, mshr, queue
+from tracekit.engine.sm.accounting import MEMORY_QUEUE, MSHR_FULL, charge
+from tracekit.engine.sm.coalescer import Footprint, footprint
+from tracekit.engine.sm.cursor import locate
+from tracekit.engine.sm.op import ATOMIC, LOAD, LOAD_STORE_UNIT, SHARED_ACCESS, Op
+from tracekit.engine.sm.queue import MOVING, NEEDS_ANSWER, NEEDS_DATA, Queued
+from tracekit.engine.sm.scheduler import scheduler_of
+from tracekit.engine.sm.scoreboard import DELIVERED, PROMISED, TIMED, mark_results, mark_sources_read, wake
+from tracekit.gpus.schema import MAX_WARPS
+from tracekit.models import ADMIT, FULL, WAIT
+from tracekit.native import inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+    from tracekit.engine.sm.core import Sm
+    from tracekit.engine.sm.warp import Warp
+
+# Local memory lies above any real address. Each warp slot has its own stretch, of an odd number of lines so
+# that one variable of every warp does not fall in one set.
+_LOCAL_FIRST_LINE = 1 << 50
+_LOCAL_LINES = (1 << 17) + 37
+
+
+class LoadStoreFigures:
+    queue_entries: int
+    access_interval: int
+    warp_slowdown: float
+    instruction_ticks: int
+    line_ticks: int
+    bypass_line_ticks: int
+    miss_ticks: int
+    replays_issue: bool
+    sends_back: bool  # what is refused; or else holds up the queue
+
+
+@inline
+def _last_pass(figures: LoadStoreFigures, sm: Sm, warp: Warp, start: int, ticks: int, pass_ticks: int) -> int:
+    """The cycle at which the last pass of the `ticks` of work begun at `start` begins."""
+    paced = max(warp.accesses_done, start) + int((ticks - pass_ticks) * figures.warp_slowdown) + pass_ticks
+    warp.accesses_done = max(paced, sm.units[LOAD_STORE_UNIT].free)
+    return (warp.accesses_done - pass_ticks) >> TICK_BITS
+
+
+@inline
+def _take_issue_slots(m: Machine, sm: Sm, slot: int, times: int) -> None:
+    """Before Maxwell, an access that needs more passes is issued again by its scheduler."""
+    config = m.run[0].config
+    if config.load_store.replays_issue and times > 0:
+        scheduler = scheduler_of(sm, slot)
+        scheduler.opens = max(scheduler.opens, sm.public.cycle) + times * config.issue.interval
+        scheduler.wake = max(scheduler.wake, scheduler.opens)
+        scheduler.blocked_until = scheduler.opens
+
+
+@inline
+def _enqueue(m: Machine, sm: Sm, slot: int, op: Op) -> Queued:
+    index, warp = pool.take(sm.queue.accesses, m.queued), sm.warps[slot]
+    access = m.queued[unsigned(index)]
+    access.flight, access.issued = flights.begin(m, sm, slot, op), sm.public.cycle
+    access.requests, access.taken, access.copy_ticks = 0, 0, 0
+    mark_sources_read(m, warp, op, sm.public.cycle, MEMORY_QUEUE, PROMISED)
+    pool.append(warp.queued, m.queued, index)
+    queue.push(m, sm, index)
+    return access
+
+
+@inline
+def _set_lines(m: Machine, sm: Sm, slot: int, op: Op, access: Queued, found: Footprint, address: int) -> None:
+    words = max(1, op.width >> WORD_BITS)
+    access.base, access.lines, access.requests = address >> LINE_BITS, found.lines, found.lines
+    if op.local:
+        access.base = _LOCAL_FIRST_LINE + (sm.public.index * MAX_WARPS + slot) * _LOCAL_LINES
+        access.base += address >> WORD_BITS & (1 << 17) - 1
+        access.requests *= words
+    for index in range(found.lines):
+        access.parts[index] = found.parts[index]
+    access.ticks = found.wavefronts * TICKS or m.run[0].config.load_store.instruction_ticks * words
+    m.worker[0].counts.global_load_requests += op.action == LOAD and not op.local
+    _take_issue_slots(m, sm, slot, access.requests - 1)
+
+
+@inline
+def accept(m: Machine, sm: Sm, slot: int, op: Op) -> None:
+    """Take the instruction that the warp is issuing."""
+    figures, warp, unit = m.run[0].config.load_store, sm.warps[slot], sm.units[LOAD_STORE_UNIT]
+    warp.next_access = sm.public.cycle + figures.access_interval
+    is_access = SHARED_ACCESS <= op.action <= ATOMIC and warp.mask != 0
+    has_lines = is_access and op.action != SHARED_ACCESS
+    must_wait = has_lines or sm.queue.waiting > 0 or warp.queued.first != 0
+    access = _enqueue(m, sm, slot, op) if must_wait else m.queued[pool.NONE]
+    ticks = 0 if is_access else op.unit_ticks + 0
+    for which in range(is_access * (2 if op.to_shared and op.addresses > 1 else 1)):
+        in_shared = not has_lines or which == 1
+        address, pattern = locate(m, warp, which)
+        found = footprint(m, op, in_shared, address, pattern, warp.mask)
+        if in_shared:
+            m.worker[0].counts.shared_wavefronts += found.wavefronts
+            ticks += found.wavefronts * op.unit_ticks
+            _take_issue_slots(m, sm, slot, found.wavefronts - max(1, op.width >> 3))
+        else:
+            _set_lines(m, sm, slot, op, access, found, address)
+    if is_access:  # the next scheduler gets first call on the unit, so that none is starved of it
+        sm.first_scheduler = sm.scheduler_of[slot] + 1
+
+    if has_lines:
+        access.copy_ticks = ticks
+    elif must_wait:
+        access.ticks = ticks
+    else:
+        start = max(unit.free, sm.public.cycle << TICK_BITS)
+        unit.free = start + ticks
+        mark_results(
+            m, warp, op, _last_pass(figures, sm, warp, start, ticks, op.unit_ticks) + op.latency, TIMED
+        )
+        mark_sources_read(m, warp, op, unit.free >> TICK_BITS, MEMORY_QUEUE, TIMED)
+        queue.pass_through(m, sm)
+
+
+@inline
+def _take_line(m: Machine, sm: Sm, slot: int, op: Op, access: Queued) -> None:
+    """Offer L1 the next line of the access at the head of the queue."""
+    config, unit = m.run[0].config, sm.units[LOAD_STORE_UNIT]
+    figures = config.load_store
+    if not (access.admitted or interconnect.has_room(config.interconnect, sm.port, op.action != LOAD)):
+        sm.queue.standstill = NEEDS_ANSWER
+        return
+    index, word = access.taken + 0, 0
+    if index >= access.lines:
+        word, index = divmod(index, access.lines)
+    part, answer = access.parts[unsigned(index)], ADMIT
+    line = access.base + part.line + word
+    if op.action == LOAD:
+        answer = l1.load(m, sm, access, op, line, part.sectors + 0)
+    else:
+        l1.store(m, sm, access.flight + 0, op, line, part)
+
+    line_ticks = figures.line_ticks if op.cached else figures.bypass_line_ticks
+    if answer == ADMIT:
+        access.taken += 1
+        unit.free = max(unit.free, sm.port.request_free - config.interconnect.queue_ticks - line_ticks)
+        unit.free += line_ticks
+    elif (answer == WAIT or (answer == FULL and figures.sends_back)) and queue.can_send_back(sm):
+        unit.free += line_ticks
+        queue.send_back(m, sm, slot, access)
+        queue.pop(m, sm)
+        if answer == FULL:
+            queue.end_round_of_replays(m, sm)
+    else:
+        sm.queue.standstill = NEEDS_DATA
+
+
+@inline
+def _finish(m: Machine, sm: Sm, slot: int, op: Op, access: Queued) -> None:
+    """The unit has taken all of the access at the head of the queue."""
+    config, warp, unit = m.run[0].config, sm.warps[slot], sm.units[LOAD_STORE_UNIT]
+    figures, flight_index, cycle = config.load_store, access.flight + 0, sm.public.cycle
+    flight, pass_ticks, latency = m.flights[unsigned(flight_index)], op.unit_ticks + 0, 0
+    if access.requests:
+        line_ticks = figures.line_ticks if op.cached else figures.bypass_line_ticks
+        pass_ticks, latency = max(line_ticks, figures.instruction_ticks), config.l1.latency
+    unit.free = max(unit.free, access.start + access.ticks)
+    ready = _last_pass(figures, sm, warp, access.start, access.ticks, pass_ticks) + latency
+    unit.free += access.copy_ticks
+    if flight.admitted:
+        unit.free += figures.miss_ticks
+        _take_issue_slots(m, sm, slot, 1)
+    if access.requests and op.action != LOAD:
+        warp.stores_sent = max(unit.free, sm.port.request_free) >> TICK_BITS
+    if warp.parked and sm.queue.last_refused > access.issued:
+        charge(m, sm, slot, flight.op + 0, MSHR_FULL, sm.queue.last_refused + 1)
+
+    mark_sources_read(m, warp, op, unit.free >> TICK_BITS, MEMORY_QUEUE, DELIVERED)
+    pool.give_back(sm.queue.accesses, m.queued, pool.pop(warp.queued, m.queued))
+    queue.pop(m, sm)
+    warp.last_taken = cycle
+    if warp.sent_back:
+        queue.allow_replays(sm, scheduler_of(sm, slot), 1 << slot)
+    if op.late_reads or warp.exiting or warp.cause == MEMORY_QUEUE:
+        wake(sm, slot)
+    mshr.settle(m, sm, flight_index, ready)
+
+
+@inline
+def run(m: Machine, sm: Sm) -> int:
+    """Do this cycle's work on the queue. Returns the next cycle with any, unless something arrives first."""
+    own, unit, now = sm.queue, sm.units[LOAD_STORE_UNIT], sm.public.cycle << TICK_BITS
+    while own.waiting and own.standstill == MOVING:
+        index = own.entries[unsigned(own.head)]
+        access = m.queued[unsigned(index)]
+        if access.requests and unit.free >= now + TICKS:
+            return unit.free >> TICK_BITS
+        unit.free = max(unit.free, now)
+        flight = m.flights[unsigned(access.flight)]
+        slot, op = flight.slot & MAX_WARPS - 1, m.ops[unsigned(flight.op)]
+        if sm.warps[slot].queued.first != index:  # a warp's accesses keep their order
+            queue.send_back(m, sm, slot, access)
+            queue.pop(m, sm)
+            continue
+        if not access.taken:
+            access.start = unit.free
+        if access.requests:
+            _take_line(m, sm, slot, op, access)
+        if access.taken == access.requests:
+            _finish(m, sm, slot, op, access)
+    return NEVER

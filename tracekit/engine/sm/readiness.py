@@ -1,0 +1,71 @@
+"""Works out when a warp's next instruction can issue. Where that is not known yet, the warp is parked."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracekit.engine.constants import NEVER
+from tracekit.engine.sm import async_copies
+from tracekit.engine.sm.accounting import DEPENDENCY, FETCH, MEMORY_QUEUE, MEMORY_WAIT
+from tracekit.engine.sm.op import ASYNC_COMMIT, BARRIER_ARRIVE, FENCE, LOAD_STORE_UNIT, Op
+from tracekit.engine.sm.scoreboard import CAUSE_BITS, PENDING, latest_source
+from tracekit.models import UNITS
+from tracekit.native import count_bits, inline, unsigned
+
+if TYPE_CHECKING:
+    from tracekit.engine.machine import Machine
+    from tracekit.engine.sm.core import Sm
+    from tracekit.engine.sm.warp import Warp
+
+_UNIT_KINDS = len(UNITS)
+
+
+@inline
+def _wait_for_fetch(m: Machine, sm: Sm, warp: Warp, op: Op, earliest: int) -> int:
+    config = m.run[0].config
+    warp.fetch_group = op.fetch_group
+    entry = sm.public.index * config.fetch_groups + op.fetch_group
+    if not m.fetched[entry]:
+        m.fetched[entry] = earliest + config.issue.fetch_miss
+    return m.fetched[entry] << CAUSE_BITS | FETCH
+
+
+@inline
+def _wait_for_accesses(warp: Warp, op: Op) -> int:
+    """What fences, barriers and async waits need of the warp's earlier accesses, as a scoreboard entry."""
+    if op.action >= BARRIER_ARRIVE:
+        return (warp.queued.first != 0) * PENDING | warp.last_taken << CAUSE_BITS | MEMORY_QUEUE
+    if op.action == FENCE:
+        return (warp.stores_pending > 0) * PENDING | warp.stores_done << CAUSE_BITS | MEMORY_WAIT
+    return async_copies.wait(warp.copies, op)
+
+
+@inline
+def resolve(m: Machine, sm: Sm, slot: int) -> int:
+    """Look at the instruction's operands. Returns when they alone are ready: past NEVER if unknown."""
+    warp, public = sm.warps[unsigned(slot)], sm.public.warps[unsigned(slot)]
+    op = m.ops[unsigned(warp.op)]
+    latest = latest_source(m, warp, op)
+    if op.unit == LOAD_STORE_UNIT:
+        latest = max(latest, warp.next_access << CAUSE_BITS | DEPENDENCY)
+    if op.action >= ASYNC_COMMIT:
+        latest = max(latest, _wait_for_accesses(warp, op))
+    waited = max(latest, warp.floor)
+    warp.parked, warp.cause = waited >= PENDING, waited & (1 << CAUSE_BITS) - 1
+    sm.ready_at[unsigned(slot)] = min(max(waited >> CAUSE_BITS, sm.public.cycle), NEVER)
+    private = m.run[0].config.issue.private_units >> op.unit & 1
+    sm.unit_of[unsigned(slot)] = op.unit + private * _UNIT_KINDS * sm.scheduler_of[unsigned(slot)]
+    public.pc, public.unit, public.lanes = op.pc, op.unit, count_bits(warp.mask)
+    public.next_is_memory, public.waits_for_memory = op.accesses_memory, warp.cause == MEMORY_WAIT
+    return latest >> CAUSE_BITS
+
+
+@inline
+def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
+    """Look at a new instruction. Returns the cycle at which it has been fetched and has its operands."""
+    warp = sm.warps[unsigned(slot)]
+    op, fetched = m.ops[unsigned(warp.op)], 0
+    if op.fetch_group != warp.fetch_group:
+        fetched = _wait_for_fetch(m, sm, warp, op, earliest)
+    warp.floor = max(fetched, earliest << CAUSE_BITS | DEPENDENCY)
+    return max(fetched >> CAUSE_BITS, resolve(m, sm, slot))

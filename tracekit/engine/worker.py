@@ -1,0 +1,50 @@
+"""All that running an SM changes outside that SM: scratch space, and sums and maxima, whose order is free."""
+
+from typing import Annotated
+
+from tracekit.models import views
+from tracekit.native import Array
+from tracekit.trace.chunk import WARP_SIZE
+
+RUNNING, FINISHED, NEEDS_BLOCKS, DEADLOCK, BAD_PICK, BAD_ANSWER = range(6)
+
+
+class Counts:
+    warp_instructions: int
+    global_load_requests: int
+    global_load_sectors: int
+    global_store_sectors: int
+    local_load_sectors: int
+    local_store_sectors: int
+    atomic_sectors: int
+    l1_hit_sectors: int
+    l1_local_hit_sectors: int
+    l1_evictions: int
+    l2_read_sectors: int
+    l2_read_hit_sectors: int
+    l2_write_sectors: int
+    shared_wavefronts: int
+    dram_read_bytes: int
+    dram_write_bytes: int
+    mshr_entry_cycles: int
+    l1_line_refusals: int
+    replays: int
+    l2_merged_sectors: int
+    l2_refusals: int
+    dram_accesses: int
+    dram_row_hits: int
+
+
+class Worker:
+    counts: Counts
+    status: int
+    end: int  # the latest time at which anything begun so far ends
+    progress: int  # the latest time at which anything happened, or is due to
+    mshr_peak: int
+    timed_cycles: int
+    in_hook: int  # address of the plug-in hook that is running
+    culprit: int  # what a plug-in wrongly returned
+    intervals: int  # of the timeline
+    request: views.Request
+    bank_rows: Annotated[Array[int], 64 * WARP_SIZE]
+    bank_load: Annotated[Array[int], 64]
