@@ -5,8 +5,12 @@ class TwoLevel(Scheduler):
     """Round robin in a small active set. A warp leaves it to wait for memory or at a barrier."""
 
     active_warps: int = parameter(4, "size of each scheduler's active set", minimum=1, maximum=64)
+    oldest_first: int = parameter(
+        0, "1 promotes the oldest ready warp; 0, the one that left first", minimum=0, maximum=1
+    )
     promotions: int = counter("warps that entered the active set")
     active: Integers = state(length=64)
+    left: Integers = state(length=64)  # the cycle at which each slot last left the set
     last: int = state(-1)
 
     def pick(self, sm: Sm, ready: Integers) -> int:
@@ -18,18 +22,19 @@ class TwoLevel(Scheduler):
         for slot in range(self.index, sm.slots, sm.schedulers):
             held = sm.warps[slot]
             waits_long = held.at_barrier or (held.waits_for_memory and not ready_slots >> slot & 1)
-            if waits_long or not held.resident:
-                self.active[slot] = 0
+            if self.active[slot] and (waits_long or not held.resident):
+                self.active[slot], self.left[slot] = 0, sm.cycle
             members += self.active[slot]
 
         for _ in range(self.active_warps - members):
-            oldest = NO_WARP
+            first, first_rank = NO_WARP, 0
             for warp in ready:
-                if not self.active[warp] and (oldest == NO_WARP or sm.warps[warp].age < sm.warps[oldest].age):
-                    oldest = warp
-            if oldest == NO_WARP:
+                rank = sm.warps[warp].age if self.oldest_first else self.left[warp]
+                if not self.active[warp] and (first == NO_WARP or rank < first_rank):
+                    first, first_rank = warp, rank
+            if first == NO_WARP:
                 break
-            self.active[oldest] = 1
+            self.active[first] = 1
             self.promotions += 1
 
         choice = NO_WARP
