@@ -156,6 +156,10 @@ void l1() {
     s.threads = 32, s.lane_bytes = 128, s.steps = kilobytes / 4;
     if (kilobytes % 8 == 0) run<CACHED, unsigned>("l1", to_string(kilobytes) + " KiB; a sector a line", s);
   }
+  for (int run_bytes : {128, 8192})
+    for (int kilobytes : {48, 96, 144, 192, 240})
+      run<CACHED, unsigned, 1, true>("l1", to_string(kilobytes) + " KiB in runs of " + to_string(run_bytes),
+                                     SHAPE(s.blocks = 1, s.threads = 128, s.steps = 2 * kilobytes, s.passes = 8, s.lane_bytes = 4, s.run_bytes = run_bytes));
 }
 
 __device__ unsigned spans[2048];
@@ -193,6 +197,26 @@ __global__ void hit_after_miss(unsigned* data) {
   spans[0] = total / 256;
 }
 
+// Each warp issues 96 loads of 32 passes each. Those not done when the last has issued were in the queue.
+template <bool SHARED> __global__ void __launch_bounds__(512) queue_depth(unsigned* data) {
+  __shared__ unsigned tile[1024 + 96];
+  unsigned values[96], lane = threadIdx.x % 32, start, issued;
+#pragma unroll 1
+  for (int round = 0; round < 3; round++) {
+    __syncthreads();
+    start = clock();
+#pragma unroll
+    for (int i = 0; i < 96; i++)
+      if (SHARED) values[i] = ((volatile unsigned*)tile)[lane * 32 + i];
+      else asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(values[i]) : "l"(data + lane * 32 + i) : "memory");
+    issued = clock();
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 96; i++) asm volatile("st.volatile.shared.u32 [%0], %1;" ::"r"(unsigned(__cvta_generic_to_shared(tile))), "r"(values[95 - i]) : "memory");
+  }
+  if (lane == 0) spans[threadIdx.x / 32] = issued - start;
+}
+
 // The latency of each of 2,048 loads, one at a time.
 __global__ void each_load(unsigned* data, int words_apart) {
   __shared__ volatile unsigned sink, times[2048];
@@ -226,6 +250,12 @@ void clocks() {
       row(string(in_shared ? "shared load" : "L1 hit") + (other ? " while warp " + to_string(other) + " misses" : " alone"), timed(1)[0]);
     }
   flush(), hit_after_miss<<<1, 32>>>((unsigned*)data), row("L1 hit after the same warp's miss", timed(1)[0]);
+  for (bool in_shared : {false, true})
+    for (int warps : {1, 2, 4, 8, 16}) {
+      (in_shared ? queue_depth<true> : queue_depth<false>)<<<1, 32 * warps>>>((unsigned*)data);
+      auto times = timed(warps);
+      row(string(in_shared ? "shared" : "global") + " loads issued by " + to_string(warps) + " warps", *std::max_element(times.begin(), times.end()));
+    }
   for (int words_apart : {32, 1056}) {
     string apart = to_string(4 * words_apart) + " bytes apart";
     flush(), each_load<<<1, 1>>>((unsigned*)data, words_apart), percentiles("DRAM loads " + apart, 2048);

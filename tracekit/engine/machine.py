@@ -17,7 +17,7 @@ from tracekit.engine.sm.core import Sm
 from tracekit.engine.sm.cursor import Access, Cursor, Step
 from tracekit.engine.sm.flights import Flight
 from tracekit.engine.sm.issue import IssueFigures
-from tracekit.engine.sm.l1 import L1Figures, L1Line
+from tracekit.engine.sm.l1_lines import L1Figures, L1Line
 from tracekit.engine.sm.load_store import LoadStoreFigures
 from tracekit.engine.sm.mshr import Miss
 from tracekit.engine.sm.op import Op

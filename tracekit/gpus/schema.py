@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_WARPS, MAX_BLOCKS, MAX_SCHEDULERS, MAX_QUEUE_ENTRIES = 64, 32, 8, 128
+MAX_INDEX_BITS = 12
 
 Unit = Literal[
     "core",
@@ -155,6 +156,21 @@ class L1(Section):
     bypass_takes_line: bool = _doc(
         "whether a load that goes past L1 still needs a line while it is in flight", default=False
     )
+    index_xor_masks: tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...] = _doc(
+        "where index_xor_bits is empty: the masks of the address bits XORed onto each bit of the set index",
+        default=(),
+        max_length=MAX_INDEX_BITS,
+    )
+    pooled_lines: bool = _doc(
+        "whether the tags span the whole pool, and take any line that the carve-out leaves", default=False
+    )
+    victim_candidates: int = _doc(
+        "pooled lines, drawn at random, of which the least recently used makes room", default=4, ge=1, le=64
+    )
+    reservable_share: float = _doc("share of the lines that misses may reserve at once", default=1, gt=0, le=1)
+    defers_misses: bool = _doc(
+        "whether a load that misses passes through the banks when its data is back, or at once", default=False
+    )
 
 
 class Interconnect(Section):
@@ -179,7 +195,7 @@ class L2(Section):
     partitions: int = _doc("an SM reads through its own, which keeps copies of the others' lines", ge=1, le=8)
     far_cycles: Cycles = _doc("added when the data comes from another partition")
     fetch_bytes: int = _doc("least that a miss reads from DRAM: 32, 64 or 128", ge=32, le=128)
-    request_cycles: Duration = _doc("least time that a slice spends on a request")
+    request_cycles: Duration = _doc("between two requests that a slice takes")
     atomic_cycles: Duration = _doc("a slice's time for the atomics on one sector")
     same_word_cycles: Duration = _doc("its time for each further atomic on the same word")
     write_slowdown: float = _doc("how much longer a slice spends on a write", default=1, ge=0.1, le=100)
@@ -188,7 +204,6 @@ class L2(Section):
     merge_requests: int = _doc("reads of one line that a slice can answer as one", default=1, ge=1, le=64)
     merge_entries: int = _doc("reads that a slice keeps open for merging", default=64, ge=1, le=4096)
     merge_cycles: Cycles = _doc("the part of a hit's latency in which another read can join it", default=0)
-    merged_request_cycles: Duration = _doc("a slice's time for a read that joins another", default=0)
     completes_sectors: bool = _doc(
         "whether a partly written sector is read from DRAM before it is written back", default=False
     )

@@ -7,7 +7,7 @@ import numpy as np
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.constants import NEVER
 from tracekit.engine.dispatch import Vacancy
-from tracekit.engine.host.configure import cache_sets
+from tracekit.engine.host.configure import l1_sets
 from tracekit.engine.machine import Run
 from tracekit.engine.memory.dram import ALARMS, Bank, Channel
 from tracekit.engine.memory.interconnect import PACKETS_AN_SM
@@ -17,7 +17,7 @@ from tracekit.engine.sm.accounting import Interval
 from tracekit.engine.sm.coalescer import FOOTPRINT_BITS, Footprint
 from tracekit.engine.sm.core import Sm
 from tracekit.engine.sm.flights import FLIGHTS_AN_SM, Flight
-from tracekit.engine.sm.l1 import L1Line
+from tracekit.engine.sm.l1_lines import L1Line
 from tracekit.engine.sm.mshr import Miss
 from tracekit.engine.sm.queue import MOST_QUEUED, Queued
 from tracekit.engine.worker import Worker
@@ -42,7 +42,7 @@ def allocate(gpu: Gpu, config: Any, timeline: bool) -> dict[str, Any]:
     """All but the kernel's. Most of each pool is never touched, and so takes no memory."""
     sms, l2, channels = gpu.sm.count, config["l2"], gpu.dram.channels
     slices = l2["slices"] * l2["partitions"]
-    l1_lines = sms * cache_sets(gpu.l1.pool_bytes, gpu.l1.ways) * gpu.l1.ways
+    l1_lines = sms * l1_sets(gpu, gpu.l1.pool_bytes) * gpu.l1.ways
     l2_lines = slices * l2["sets"] * l2["ways"]
     sm_packets = 1 + sms * PACKETS_AN_SM
     return {

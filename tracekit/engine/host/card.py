@@ -1,5 +1,6 @@
 """A simulated card: starts a kernel on the machine and drives the compiled loop."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from tracekit.compile_notice import announce_compilation
 from tracekit.engine import activity
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.host import arrays as card_arrays
-from tracekit.engine.host.configure import cache_sets, configure
+from tracekit.engine.host.configure import configure, l1_lines, l1_sets
 from tracekit.engine.host.decode import Decoded, decode
 from tracekit.engine.host.diagnosis import explain_exception, explain_status
 from tracekit.engine.host.occupancy import occupancy
@@ -58,17 +59,19 @@ class Card:
         """Make ready to run `kernel`. L1 starts empty, as on hardware; L2 keeps what it holds."""
         gpu, launch, arrays = self.gpu, kernel.launch, self.arrays
         self.kernel, self.occupancy = kernel, occupancy(launch, gpu)
-        l1_sets = cache_sets(self.occupancy.l1_bytes, gpu.l1.ways)
-        key = (kernel.program, launch.architecture, l1_sets > 0)
+        lines = l1_lines(gpu, self.occupancy.l1_bytes)
+        key = (kernel.program, launch.architecture, lines > 0)
         if (decoded := self._decoded.get(key)) is None:
-            decoded = self._decoded[key] = decode(kernel.program, gpu, launch.architecture, l1_sets > 0)
+            decoded = self._decoded[key] = decode(kernel.program, gpu, launch.architecture, lines > 0)
         self.decoded = decoded = with_scalar_unit(decoded, kernel, gpu)
 
         now, accesses = max(self.worker["end"], self.run["cycle"]) + 1, self.run["l2_accesses"]
         card_arrays.clear(arrays["run"])
         card_arrays.clear(arrays["worker"])
         run, config = self.run, self._config
-        config["l1"]["sets"], config["warps_per_block"] = l1_sets, launch.warps_per_block
+        config["l1"]["sets"], config["l1"]["lines"] = l1_sets(gpu, self.occupancy.l1_bytes), lines
+        config["l1"]["reservable"] = math.ceil(lines * gpu.l1.reservable_share)
+        config["warps_per_block"] = launch.warps_per_block
         config["registers"] = decoded.scoreboard_entries
         config["fetch_groups"] = decoded.ops["fetch_group"].max(initial=0) + 1
         run["config"], run["l2_accesses"] = config, accesses

@@ -7,6 +7,7 @@ from tracekit.engine.machine import Config
 from tracekit.engine.memory.events import LONGEST_TURN
 from tracekit.errors import InputError
 from tracekit.gpus import Gpu
+from tracekit.gpus.schema import MAX_INDEX_BITS
 from tracekit.models import UNITS
 from tracekit.native import records
 
@@ -17,6 +18,16 @@ def _ticks(cycles: float) -> int:
 
 def cache_sets(size_bytes: int, ways: int) -> int:
     return (size_bytes >> LINE_BITS) // ways
+
+
+def l1_lines(gpu: Gpu, l1_bytes: int) -> int:
+    return cache_sets(l1_bytes, gpu.l1.ways) * gpu.l1.ways
+
+
+def l1_sets(gpu: Gpu, l1_bytes: int) -> int:
+    if not gpu.l1.pooled_lines:
+        return cache_sets(l1_bytes, gpu.l1.ways)
+    return 1 << (cache_sets(gpu.l1.pool_bytes, gpu.l1.ways) - 1).bit_length()
 
 
 def _check(gpu: Gpu) -> None:
@@ -43,6 +54,7 @@ def _stretch(gpu: Gpu, reference_mhz: float) -> float:
 
 def _sm_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
     issue, unit, l1 = gpu.issue, gpu.load_store, gpu.l1
+    masks = [mask >> LINE_BITS for mask in [1 << bit for bit in l1.index_xor_bits] or l1.index_xor_masks]
     return {
         "launch": {
             "turnaround": gpu.launch.block_cycles,
@@ -83,8 +95,12 @@ def _sm_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
             "ways": l1.ways,
             "at_random": l1.replacement == "random",
             "latency": l1.latency_cycles,
-            "xor_count": len(l1.index_xor_bits),
-            "xor_bits": l1.index_xor_bits + (0,) * (8 - len(l1.index_xor_bits)),
+            "xor_count": len(masks),
+            "xor_masks": masks + [0] * (MAX_INDEX_BITS - len(masks)),
+            "pooled": l1.pooled_lines,
+            "candidates": 1 if l1.replacement == "random" else l1.victim_candidates,
+            "fill_sector_ticks": _ticks(SECTOR_BYTES / gpu.shared.row_bytes) * l1.defers_misses,
+            "defers_misses": l1.defers_misses,
             "sectored": l1.sectored,
             "local_write_back": l1.local_write_back,
             "allocates_at_fill": l1.allocation == "fill",
@@ -116,7 +132,6 @@ def _l2_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
             "requests": l2.merge_requests,
             "entries": l2.merge_entries * merges,
             "window": window,
-            "follower_ticks": _ticks(l2.merged_request_cycles * stretch),
         },
         "l2": {
             "sets": sets and max(1, sets // slices),

@@ -22,7 +22,6 @@ class MergingFigures:
     requests: int
     entries: int  # 0 if the card does not merge
     window: int
-    follower_ticks: int
 
 
 @inline
@@ -31,12 +30,16 @@ def _entry(figures: MergingFigures, packet: Packet) -> int:
 
 
 @inline
-def join(m: Machine, index: int) -> int:
-    """Returns the slice's time for a read that follows another, or LEADS."""
+def join(m: Machine, index: int, turn: int) -> int:
+    """Returns the time that the slice spends on data for a read that follows another, or LEADS.
+
+    Reads queue ahead of the coalescer, so one whose `turn` comes after the other's look-up is too late.
+    """
     config, packet = m.run[0].config, m.packets[unsigned(index)]
     entry = _entry(config.merging, packet)
     last = m.packets[unsigned(m.leaders[entry])]
-    if m.leaders[entry] and last.line == packet.line and not packet.sectors & ~last.sectors:
+    is_open = m.leaders[entry] and (turn < last.cycle or last.cycle <= m.run[0].calendar.now)
+    if is_open and last.line == packet.line and not packet.sectors & ~last.sectors:
         requests, repeats_sm = 1, last.sender == packet.sender
         while last.follower:
             last = m.packets[unsigned(last.follower)]
@@ -47,7 +50,7 @@ def join(m: Machine, index: int) -> int:
             sectors = count_bits(packet.sectors)
             m.worker[0].counts.l2_merged_sectors += sectors
             # One answer serves each SM once, so an SM that asks twice is sent the data twice.
-            return max(config.merging.follower_ticks, repeats_sm * sectors * config.l2.sector_ticks)
+            return repeats_sm * sectors * config.l2.sector_ticks
     m.leaders[entry] = index
     return LEADS
 

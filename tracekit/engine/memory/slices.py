@@ -50,7 +50,9 @@ class L2Line:
 
 
 class Slice:
-    free: int  # tick
+    # Ticks. It takes one request while it moves the data of another.
+    port_free: int
+    data_free: int
     waiting: Chain  # a request that was refused, and those behind it
     packets: Pool  # its reads and writes of DRAM
 
@@ -75,16 +77,15 @@ def set_start(figures: L2Figures, packet: Packet) -> int:
 
 
 @inline
-def _ticks(figures: L2Figures, packet: Packet) -> int:
+def _data_ticks(figures: L2Figures, packet: Packet) -> int:
     sectors = count_bits(packet.wanted)
     if packet.kind == READ:
-        return max(figures.request_ticks, sectors * figures.sector_ticks)
+        return sectors * figures.sector_ticks
     if packet.kind == WRITE:
-        return max(figures.store_ticks, sectors * figures.write_sector_ticks)
+        return sectors * figures.write_sector_ticks
     if not is_home(figures, packet):
-        return figures.request_ticks
-    work = sectors * figures.atomic_ticks + (packet.repeats - 1) * figures.same_word_ticks
-    return max(figures.request_ticks, work)
+        return 0
+    return sectors * figures.atomic_ticks + (packet.repeats - 1) * figures.same_word_ticks
 
 
 @inline
@@ -99,12 +100,14 @@ def arrive(m: Machine, index: int) -> None:
     place = cache.spread(packet.line >> figures.interleave_bits, figures.slices)
     packet.slice = partition * figures.slices + place
     own = m.slices[unsigned(packet.slice)]
-    start, ticks = max(own.free, m.run[0].calendar.now << TICK_BITS), merging.LEADS
+    taken = max(own.port_free, m.run[0].calendar.now << TICK_BITS)
+    own.port_free = taken + (figures.store_ticks if packet.kind == WRITE else figures.request_ticks)
+    start, ticks = max(own.data_free, taken), merging.LEADS
     if config.merging.entries and packet.kind == READ and not packet.forwarded:
-        ticks = merging.join(m, index)
+        ticks = merging.join(m, index, start >> TICK_BITS)
     if ticks == merging.LEADS:
-        ticks = _ticks(figures, packet) if figures.sets else 0
-        events.book(
-            m, index, LOOKUP, (start >> TICK_BITS) + (0 if packet.forwarded else config.merging.window)
-        )
-    own.free = start + ticks
+        ticks = _data_ticks(figures, packet) if figures.sets else 0
+        window = 0 if packet.forwarded else config.merging.window
+        events.book(m, index, LOOKUP, (start >> TICK_BITS) + window)
+    if ticks:
+        own.data_free = start + ticks

@@ -10,7 +10,7 @@ from tracekit.engine.pool import Pool
 from tracekit.engine.sm import blocks, l1, load_store, mshr, queue
 from tracekit.engine.sm.blocks import Block, Launches
 from tracekit.engine.sm.issue import Unit, issue
-from tracekit.engine.sm.l1 import L1
+from tracekit.engine.sm.l1_lines import L1
 from tracekit.engine.sm.mshr import Mshrs
 from tracekit.engine.sm.queue import Queue
 from tracekit.engine.sm.readiness import resolve
@@ -30,6 +30,7 @@ class Sm:
     first_scheduler: int
     woken: int  # mask of the parked warps to look at again
     constants_ready: int
+    banks_free: int  # tick
     port: Port
     l1: L1
     flights: Pool

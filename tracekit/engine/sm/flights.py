@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.engine import pool
 from tracekit.engine.memory.interconnect import MOST_REQUESTS
-from tracekit.engine.sm import async_copies
+from tracekit.engine.sm import async_copies, banks
 from tracekit.engine.sm.op import ATOMIC, STORE, Op
 from tracekit.engine.sm.queue import MOST_QUEUED
 from tracekit.engine.sm.scoreboard import DELIVERED, PROMISED, mark_results, wake
@@ -21,6 +21,7 @@ FLIGHTS_AN_SM = MOST_REQUESTS + MOST_QUEUED + 8
 
 class Flight:
     ready: int  # when what has come so far can be used
+    deferred_ticks: int  # of passes through the banks, once its data is back
     age: int  # of its warp, which may finish first
     next: Int32
     slot: Int32
@@ -35,7 +36,7 @@ def begin(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     index = pool.take(sm.flights, m.flights)
     flight, warp = m.flights[unsigned(index)], sm.warps[slot]
     flight.slot, flight.age, flight.op = slot, sm.public.warps[slot].age, warp.op
-    flight.ready, flight.awaited, flight.admitted = 0, 1, 0
+    flight.ready, flight.awaited, flight.admitted, flight.deferred_ticks = 0, 1, 0, 0
     mark_results(m, warp, op, sm.public.cycle, PROMISED)
     warp.stores_pending += STORE <= op.action <= ATOMIC
     if op.to_shared:
@@ -48,7 +49,11 @@ def end(m: Machine, sm: Sm, index: int) -> None:
     flight = m.flights[unsigned(index)]
     op, slot = m.ops[unsigned(flight.op)], unsigned(flight.slot)
     if sm.public.warps[slot].age == flight.age:
-        warp, ready = sm.warps[slot], flight.ready + op.latency
+        warp = sm.warps[slot]
+        if flight.deferred_ticks:
+            last_pass = banks.serve_miss(m, sm, warp, flight.deferred_ticks)
+            flight.ready = max(flight.ready, last_pass + m.run[0].config.l1.latency)
+        ready = flight.ready + op.latency
         mark_results(m, warp, op, ready, DELIVERED)
         if STORE <= op.action <= ATOMIC:
             warp.stores_pending -= 1

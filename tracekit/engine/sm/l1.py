@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from tracekit.engine import cache
-from tracekit.engine.cache import EMPTY, NOT_FOUND
-from tracekit.engine.constants import ALL_SECTORS, ALL_WORDS, LINE_BITS
+from tracekit.engine.cache import NOT_FOUND
+from tracekit.engine.constants import ALL_SECTORS
 from tracekit.engine.hooks import tell
 from tracekit.engine.memory import interconnect
 from tracekit.engine.memory.requests import READ, UPDATE, WRITE
 from tracekit.engine.pool import NONE
-from tracekit.engine.sm import mshr
+from tracekit.engine.sm import l1_lines, mshr
 from tracekit.engine.sm.coalescer import Part
+from tracekit.engine.sm.l1_lines import L1Figures
 from tracekit.engine.sm.op import ATOMIC, Op
 from tracekit.engine.sm.queue import Queued
 from tracekit.engine.sm.scheduler import scheduler_of
 from tracekit.models import ADMIT, FULL
-from tracekit.native import Array, Byte, count_bits, inline, unsigned
+from tracekit.native import count_bits, inline, unsigned
 
 if TYPE_CHECKING:
     from tracekit.engine.machine import Machine
@@ -27,75 +28,10 @@ if TYPE_CHECKING:
 NO_LINE = 3
 
 
-class L1Figures:
-    sets: int
-    ways: int
-    at_random: bool
-    latency: int
-    xor_count: int
-    xor_bits: Annotated[Array[int], 8]
-    sectored: bool
-    local_write_back: bool
-    allocates_at_fill: bool
-    bypass_takes_line: bool
-
-
-class L1Line:
-    used: Annotated[int, "u4"]
-    valid: Byte
-    pending: Byte
-    dirty: Byte
-    owner: Byte
-
-
-class L1:
-    accesses: int
-    lines_awaiting: int  # data, whether they will keep it or not
-
-
-@inline
-def _set_start(figures: L1Figures, sm: Sm, line: int) -> int:
-    if figures.xor_count:
-        index = line
-        for position in range(figures.xor_count):
-            index ^= (line >> (figures.xor_bits[position] - LINE_BITS) & 1) << position
-        index %= figures.sets
-    else:
-        index = cache.spread(line, figures.sets)
-    return (sm.public.index * figures.sets + index) * figures.ways
-
-
-@inline
-def _touch(sm: Sm, entry: L1Line) -> None:
-    sm.l1.accesses += 1
-    entry.used = sm.l1.accesses
-
-
-@inline
-def _victim(m: Machine, sm: Sm, first: int) -> int:
-    return cache.victim(m.run[0].config.l1, m.l1_tags, m.l1_lines, first, sm.l1.accesses, 0)
-
-
-@inline
-def _replace(m: Machine, sm: Sm, slot: int, way: int, line: int) -> None:
-    worker, entry, evicted = m.worker[0], m.l1_lines[unsigned(way)], m.l1_tags[unsigned(way)]
-    if evicted != EMPTY:
-        worker.counts.l1_evictions += 1
-        hook, owner = m.run[0].config.hooks.scheduler_on_eviction, entry.owner + 0
-        tell(worker, hook, scheduler_of(sm, owner).model, (sm.public, owner, evicted))
-        if entry.dirty:
-            index = mshr.open_miss(m, sm, NONE, evicted)
-            m.packets[unsigned(index)].words = ALL_WORDS
-            interconnect.send(m, sm.public.index, index, WRITE, entry.dirty + 0, sm.public.cycle)
-    m.l1_tags[unsigned(way)] = line
-    entry.valid, entry.dirty, entry.owner = 0, 0, slot
-    _touch(sm, entry)
-
-
 @inline
 def _has_room_to_land(figures: L1Figures, sm: Sm) -> bool:
     """Where data that goes past L1 waits in a line too, the lines limit all the misses in flight."""
-    return not (figures.bypass_takes_line and 0 < figures.sets * figures.ways <= sm.l1.lines_awaiting)
+    return not (figures.bypass_takes_line and 0 < figures.lines <= sm.l1.lines_awaiting)
 
 
 @inline
@@ -109,7 +45,7 @@ def _miss(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int, f
         coming = mshr.on_their_way(m, sm, line)
     missing, place = sectors & ~valid, way
     if reserves and way == NOT_FOUND:
-        place = _victim(m, sm, first)
+        place = l1_lines.victim(m, sm, first)
     has_landing = bool(reserves and coming) or not missing & ~coming or _has_room_to_land(figures, sm)
 
     index = access.admitted + 0
@@ -137,8 +73,8 @@ def _miss(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int, f
         sm.l1.lines_awaiting += not (reserves and coming)
         if reserves:
             if way == NOT_FOUND:
-                _replace(m, sm, m.flights[unsigned(access.flight)].slot + 0, place, line)
-            m.l1_lines[unsigned(place)].pending |= miss.fetching
+                l1_lines.replace(m, sm, m.flights[unsigned(access.flight)].slot + 0, place, line)
+            l1_lines.reserve(m, sm, place, miss.fetching + 0)
             miss.way = place
         interconnect.send(m, sm.public.index, index, READ, miss.fetching + 0, sm.public.cycle)
     if miss.borrowed or (not reserves and (miss.merge or miss.cached)):
@@ -163,11 +99,11 @@ def load(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int) ->
     config, worker = m.run[0].config, m.worker[0]
     first, way, valid = 0, NOT_FOUND, 0
     if op.cached:
-        first = _set_start(config.l1, sm, line)
+        first = l1_lines.set_start(config.l1, sm, line)
         way = cache.find(m.l1_tags, first, config.l1.ways, line)
         if way != NOT_FOUND:
             valid = m.l1_lines[unsigned(way)].valid + 0
-            _touch(sm, m.l1_lines[unsigned(way)])
+            l1_lines.touch(m, sm, way)
     if sectors & ~valid:
         answer = _miss(m, sm, access, op, line, sectors, first, way)
         if answer != ADMIT:
@@ -187,14 +123,14 @@ def load(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int) ->
 def _keep(m: Machine, sm: Sm, slot: int, line: int, sectors: int) -> int:
     """Put sectors in L1, unless every way of their set awaits data. Returns the way."""
     figures = m.run[0].config.l1
-    first = _set_start(figures, sm, line)
+    first = l1_lines.set_start(figures, sm, line)
     way = cache.find(m.l1_tags, first, figures.ways, line)
     if way == NOT_FOUND:
-        way = _victim(m, sm, first)
+        way = l1_lines.victim(m, sm, first)
         if way == NOT_FOUND:
             return way
-        _replace(m, sm, slot, way, line)
-    _touch(sm, m.l1_lines[unsigned(way)])
+        l1_lines.replace(m, sm, slot, way, line)
+    l1_lines.touch(m, sm, way)
     m.l1_lines[unsigned(way)].valid |= sectors
     return way
 
@@ -214,10 +150,10 @@ def store(m: Machine, sm: Sm, flight_index: int, op: Op, line: int, part: Part) 
         if way != NOT_FOUND and op.local and figures.local_write_back:
             m.l1_lines[unsigned(way)].dirty |= sectors
             return
-    elif figures.sets and op.action != ATOMIC:
-        way = cache.find(m.l1_tags, _set_start(figures, sm, line), figures.ways, line)
+    elif figures.lines and op.action != ATOMIC:
+        way = cache.find(m.l1_tags, l1_lines.set_start(figures, sm, line), figures.ways, line)
         if way != NOT_FOUND:
-            m.l1_tags[unsigned(way)] = EMPTY
+            l1_lines.drop(m, sm, way)
     index = mshr.open_miss(m, sm, flight_index, line)
     packet = m.packets[unsigned(index)]
     packet.words, packet.repeats = part.words, part.repeats
@@ -230,11 +166,10 @@ def fill(m: Machine, sm: Sm, index: int) -> None:
     miss = m.misses[unsigned(index)]
     if not miss.fetching:
         return
+    sm.banks_free += count_bits(miss.fetching) * m.run[0].config.l1.fill_sector_ticks
     if miss.way != NOT_FOUND:
-        entry = m.l1_lines[unsigned(miss.way)]
-        entry.valid |= miss.fetching
-        entry.pending &= ~miss.fetching
-        sm.l1.lines_awaiting -= not entry.pending
+        l1_lines.fill(m, sm, miss.way + 0, miss.fetching + 0)
+        sm.l1.lines_awaiting -= not m.l1_lines[unsigned(miss.way)].pending
         return
     sm.l1.lines_awaiting -= 1
     if miss.cached:

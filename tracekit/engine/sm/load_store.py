@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tracekit.engine import pool
 from tracekit.engine.constants import LINE_BITS, NEVER, TICK_BITS, TICKS, WORD_BITS
 from tracekit.engine.memory import interconnect
-from tracekit.engine.sm import flights, l1, mshr, queue
+from tracekit.engine.sm import banks, flights, l1, mshr, queue
 from tracekit.engine.sm.accounting import MEMORY_QUEUE, MSHR_FULL, charge
 from tracekit.engine.sm.coalescer import Footprint, footprint
 from tracekit.engine.sm.cursor import locate
@@ -26,7 +26,6 @@ from tracekit.native import inline, unsigned
 if TYPE_CHECKING:
     from tracekit.engine.machine import Machine
     from tracekit.engine.sm.core import Sm
-    from tracekit.engine.sm.warp import Warp
 
 # Local memory lies above any real address. Each warp slot has its own stretch, of an odd number of lines so
 # that one variable of every warp does not fall in one set.
@@ -44,14 +43,6 @@ class LoadStoreFigures:
     miss_ticks: int
     replays_issue: bool
     sends_back: bool  # what is refused; or else holds up the queue
-
-
-@inline
-def _last_pass(figures: LoadStoreFigures, sm: Sm, warp: Warp, start: int, ticks: int, pass_ticks: int) -> int:
-    """The cycle at which the last pass of the `ticks` of work begun at `start` begins."""
-    paced = max(warp.accesses_done, start) + int((ticks - pass_ticks) * figures.warp_slowdown) + pass_ticks
-    warp.accesses_done = max(paced, sm.units[LOAD_STORE_UNIT].free)
-    return (warp.accesses_done - pass_ticks) >> TICK_BITS
 
 
 @inline
@@ -121,10 +112,8 @@ def accept(m: Machine, sm: Sm, slot: int, op: Op) -> None:
         access.ticks = ticks
     else:
         start = max(unit.free, sm.public.cycle << TICK_BITS)
-        unit.free = start + ticks
-        mark_results(
-            m, warp, op, _last_pass(figures, sm, warp, start, ticks, op.unit_ticks) + op.latency, TIMED
-        )
+        last_pass = banks.serve_queued(m, sm, warp, start, ticks, op.unit_ticks + 0)
+        mark_results(m, warp, op, last_pass + op.latency, TIMED)
         mark_sources_read(m, warp, op, unit.free >> TICK_BITS, MEMORY_QUEUE, TIMED)
         queue.pass_through(m, sm)
 
@@ -171,8 +160,11 @@ def _finish(m: Machine, sm: Sm, slot: int, op: Op, access: Queued) -> None:
     if access.requests:
         line_ticks = figures.line_ticks if op.cached else figures.bypass_line_ticks
         pass_ticks, latency = max(line_ticks, figures.instruction_ticks), config.l1.latency
-    unit.free = max(unit.free, access.start + access.ticks)
-    ready = _last_pass(figures, sm, warp, access.start, access.ticks, pass_ticks) + latency
+    if flight.admitted and config.l1.defers_misses:
+        flight.deferred_ticks, ready = access.ticks, cycle
+        unit.free = max(unit.free, access.start + figures.instruction_ticks)
+    else:
+        ready = banks.serve_queued(m, sm, warp, access.start, access.ticks, pass_ticks) + latency
     unit.free += access.copy_ticks
     if flight.admitted:
         unit.free += figures.miss_ticks
