@@ -115,9 +115,11 @@ class LoadStore(Section):
     coalesce_bytes: int = _doc("most lane data that is coalesced together", ge=16, le=1024)
     whole_segments: bool = _doc("whether a request is rounded up to an aligned 32, 64 or 128 bytes")
     async_copy: bool = _doc("whether the card copies from global to shared memory asynchronously")
-    refusal: Literal["hold", "replay"] = _doc(
-        "whether a load that finds no room holds up those behind it, or goes back to its scheduler",
-        default="hold",
+    replay_entries: int = _doc(
+        "loads that may go back to their schedulers for lack of room; the next holds up those behind it",
+        default=0,
+        ge=0,
+        le=256,
     )
 
 
@@ -165,7 +167,7 @@ class L1(Section):
         "whether the tags span the whole pool, and take any line that the carve-out leaves", default=False
     )
     victim_candidates: int = _doc(
-        "pooled lines, drawn at random, of which the least recently used makes room", default=4, ge=1, le=64
+        "pooled lines, drawn at random, of which the least recently used makes room", default=3, ge=1, le=64
     )
     reservable_share: float = _doc("share of the lines that misses may reserve at once", default=1, gt=0, le=1)
     defers_misses: bool = _doc(

@@ -81,7 +81,7 @@ def _sm_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
             "bypass_line_ticks": _ticks(unit.bypass_line_cycles),
             "miss_ticks": _ticks(unit.miss_cycles),
             "replays_issue": unit.replays_issue,
-            "sends_back": unit.refusal == "replay",
+            "replay_entries": unit.replay_entries,
         },
         "coalescer": {
             "lanes": unit.coalesce_lanes,

@@ -11,7 +11,7 @@ from tracekit.engine.hooks import tell
 from tracekit.engine.memory import interconnect
 from tracekit.engine.memory.requests import READ, UPDATE, WRITE
 from tracekit.engine.pool import NONE
-from tracekit.engine.sm import l1_lines, mshr
+from tracekit.engine.sm import l1_lines, mshr, queue
 from tracekit.engine.sm.coalescer import Part
 from tracekit.engine.sm.l1_lines import L1Figures
 from tracekit.engine.sm.op import ATOMIC, Op
@@ -51,7 +51,7 @@ def _miss(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int, f
     index = access.admitted + 0
     if not index:
         # An access that is sent back must hold nothing, so there the line is looked for first.
-        if config.load_store.sends_back and (not has_landing or (reserves and place == NOT_FOUND)):
+        if queue.has_replay_entry(m, sm) and (not has_landing or (reserves and place == NOT_FOUND)):
             m.worker[0].counts.l1_line_refusals += 1
             return FULL
         answer, index = mshr.offer(m, sm, access.flight + 0, line, sectors, not missing & ~coming)

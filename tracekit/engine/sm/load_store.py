@@ -42,7 +42,7 @@ class LoadStoreFigures:
     bypass_line_ticks: int
     miss_ticks: int
     replays_issue: bool
-    sends_back: bool  # what is refused; or else holds up the queue
+    replay_entries: int  # refused accesses that may wait at their schedulers; the next holds up the queue
 
 
 @inline
@@ -141,7 +141,7 @@ def _take_line(m: Machine, sm: Sm, slot: int, op: Op, access: Queued) -> None:
         access.taken += 1
         unit.free = max(unit.free, sm.port.request_free - config.interconnect.queue_ticks - line_ticks)
         unit.free += line_ticks
-    elif (answer == WAIT or (answer == FULL and figures.sends_back)) and queue.can_send_back(sm):
+    elif (answer == WAIT or (answer == FULL and queue.has_replay_entry(m, sm))) and queue.can_send_back(sm):
         unit.free += line_ticks
         queue.send_back(m, sm, slot, access)
         queue.pop(m, sm)

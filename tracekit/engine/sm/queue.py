@@ -101,6 +101,11 @@ def can_send_back(sm: Sm) -> bool:
 
 
 @inline
+def has_replay_entry(m: Machine, sm: Sm) -> bool:
+    return sm.queue.accesses.in_use - sm.queue.waiting < m.run[0].config.load_store.replay_entries
+
+
+@inline
 def send_back(m: Machine, sm: Sm, slot: int, access: Queued) -> None:
     """The warp issues nothing else until it has issued this again."""
     warp, public, scheduler = sm.warps[slot], sm.public.warps[slot], scheduler_of(sm, slot)
