@@ -55,11 +55,15 @@ def agree(ours, theirs):
 def main(folder, overrides):
     warnings.simplefilter("ignore", tracekit.TracekitWarning)
     rows = pl.read_csv(folder / "sensitivity.csv").filter(simulator="accel-sim")
-    peer = {(kernel, name): value for kernel, name, value in rows.select("kernel", "setting", "speedup").rows()}
+    peer = {
+        (kernel, name): value for kernel, name, value in rows.select("kernel", "setting", "speedup").rows()
+    }
     studied, agreed = changes(folder), 0
 
     def cycles(trace, scheduler, settings):
-        results = tracekit.replay(trace, "gtx480", scheduler=scheduler, settings=MATCHED | overrides | settings)
+        results = tracekit.replay(
+            trace, "gtx480", scheduler=scheduler, settings=MATCHED | overrides | settings
+        )
         return results.kernels["active_cycles"].sum()
 
     print("speed-up here / in Accel-Sim; * where they disagree")

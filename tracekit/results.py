@@ -20,7 +20,7 @@ CAUSES = {
     "dependency": "waiting for an arithmetic result, or for the issue interval or a branch",
     "shared_memory": "waiting for shared memory, a constant or another short queue",
     "memory": "waiting for global or local memory",
-    "mshr_full": "the MSHR model had no room for its load",
+    "mshr_full": "its load found no room in the MSHRs, or no line in L1",
     "memory_queue": "the load/store unit or the path to L2 was backed up",
     "unit_busy": "its arithmetic unit or register bank was busy",
     "barrier": "waiting for the rest of its block",
@@ -117,7 +117,11 @@ class Results:
     @property
     def kernels(self) -> pl.DataFrame:
         """One row a kernel, in launch order."""
-        return pl.DataFrame(self._table.select(list(_SCALARS)))
+        frame = pl.DataFrame(self._table.select([*_SCALARS, "counters"]))
+        counter = pl.element().struct
+        stored = counter.field("value").filter(counter.field("counter") == "sampling_error")
+        error = pl.when(pl.col("simulated_share") < 1).then(pl.col("counters").list.eval(stored).list.first())
+        return frame.select(*_SCALARS, sampling_error=error.otherwise(0.0))
 
     @property
     def parameters(self) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import pytest
 
 import tracekit
 from tests.paper import executions, kernel, random_warps, run
-from tracekit.engine.host import card, window
+from tracekit.engine.host import card, configure, window
 from tracekit.gpus import gpu_names
 from tracekit.results import CAUSES
 from tracekit.trace.chunk import ACCESS, LOOP, RUN, SCRIPT, STEP
@@ -63,6 +63,29 @@ def test_models_change_time_but_never_the_work(warps, random_kernel):
     assert found.select(work).n_unique() == 1
     assert found.select(work).row(0)[:2] == (len(masks), sum(mask.bit_count() for mask in masks))
     assert found["cycles"].n_unique() > 6
+
+
+@pytest.mark.parametrize("gpu", ["gtx580", "gtx680", "h100"])
+def test_results_do_not_depend_on_the_length_of_a_turn(random_kernel, gpu, monkeypatch):
+    def replayed():
+        return frames(tracekit.replay(random_kernel, gpu, settings={"sm.count": 5, "sm.blocks": 2}))
+
+    usual = replayed()
+    for turn in (1, 37):
+        monkeypatch.setattr(configure, "LONGEST_TURN", turn)
+        assert replayed() == usual
+
+
+@pytest.mark.parametrize("gpu", ["gtx580", "h100"])
+@pytest.mark.parametrize("replay_entries", [0, 1, 256])
+def test_the_least_room_everywhere_loses_no_work(random_kernel, gpu, replay_entries):
+    least = "load_store.queue_entries l1.ways l2.ways l2.misses_in_flight dram.queue_entries dram.open_rows"
+    settings = dict.fromkeys([*least.split(), "interconnect.stores_in_flight"], 1)
+    settings |= {"l1.reservable_share": 0.001, "l2.bytes": 32768, "load_store.replay_entries": replay_entries}
+    work = "warp_instructions", "global_load_sectors", "global_store_sectors"
+    roomy, tight = (tracekit.replay(random_kernel, gpu, settings=s).kernels for s in ({}, settings))
+    assert tight.select(work).equals(roomy.select(work))
+    assert tight["cycles"].item() > roomy["cycles"].item()
 
 
 @pytest.mark.parametrize("gpu", ["gtx580", "gtx680", "h100"])

@@ -45,7 +45,7 @@ def test_a_full_table_holds_the_warp_until_data_arrives():
 def test_the_table_takes_an_entry_a_line_and_the_prt_one_an_instruction():
     scattered = kernel([load(1, 0, stride=128)])
     assert trips(scattered, "table", entries=8)[0] == 4
-    assert trips(scattered, "prt", entries=1)[0] == 1
+    assert trips(scattered, "prt", entries=1)[0] == 2  # L1 has lines for half of them
     many = kernel([load(line + 1, line) for line in range(12)])
     assert trips(many, "prt", entries=4)[0] == 3
     assert trips(many, "table", loads_per_warp=6)[0] == 2

@@ -55,7 +55,8 @@ def _headline(kernel: dict[str, Any]) -> Table:
         "energy": k["power_w"] and f"{quantity(k['energy_j'], 'J')} at {k['power_w']:,.0f} W",
         "timed": k["timed_cycles"] and f"{k['timed_cycles']:,} cycles between the clock reads",
         "sampled": k["simulated_share"] < 1
-        and f"{k['simulated_share']:.2%} of the instructions were simulated",
+        and f"{k['simulated_share']:.2%} of the instructions were simulated"
+        + (f"; the time may be {k['sampling_error']:.1%} off" if k["sampling_error"] else ""),
         "instructions": f"{k['warp_instructions']:,} warp, {k['thread_instructions']:,} thread; "
         f"IPC {k['ipc']:.2f} an SM",
         "occupancy": f"{k['achieved_occupancy']:.0%} achieved, {k['occupancy']:.0%} possible: "

@@ -169,7 +169,9 @@ class L1(Section):
     victim_candidates: int = _doc(
         "pooled lines, drawn at random, of which the least recently used makes room", default=3, ge=1, le=64
     )
-    reservable_share: float = _doc("share of the lines that misses may reserve at once", default=1, gt=0, le=1)
+    reservable_share: float = _doc(
+        "share of the lines that misses may reserve at once", default=1, gt=0, le=1
+    )
     defers_misses: bool = _doc(
         "whether a load that misses passes through the banks when its data is back, or at once", default=False
     )

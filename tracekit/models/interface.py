@@ -93,7 +93,7 @@ class Mshr:
     in_use: int = state()  # keep this at the number of entries held; it is reported as MSHR occupancy
 
     def admit(self, sm: Sm, request: Request) -> int:
-        """ADMIT, FULL or WAIT. A refused request holds its warp, and is offered again when data arrives."""
+        """ADMIT, FULL or WAIT. A refused request is offered again once data has arrived."""
         raise NotImplementedError
 
     def on_fill(self, sm: Sm, request: Request) -> None:

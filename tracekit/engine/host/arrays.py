@@ -80,6 +80,7 @@ def reset_memory_side(arrays: dict[str, Any], config: Any, now: int) -> None:
     first_alarm, order = len(packets) - len(channels) * ALARMS, np.arange(len(channels))
     channels["first_alarm"] = _stretches(first_alarm, len(channels), ALARMS)
     packets["sender"][first_alarm:] = order.repeat(ALARMS)
+    channels["next_activation"] = -NEVER
     channels["next_refresh"] = now + (order + 1) * config["dram"]["refresh_interval"] // len(channels)
 
 

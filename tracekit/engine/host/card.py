@@ -28,7 +28,7 @@ from tracekit.trace.kernel import Kernel
 # The compiled loop returns this often, so that Ctrl-C and the progress bar get their turn.
 _SLICE_INSTRUCTIONS, _SLICE_TURNS = 400_000, 20_000
 
-announce_compilation(advance, "the engine", seconds=40)
+announce_compilation(advance, "the engine", seconds=45)
 
 
 def _addresses(models: Any) -> Any:

@@ -10,10 +10,16 @@ from tracekit.engine.host.card import Card
 from tracekit.engine.host.energy import count_events, energy_parts
 from tracekit.engine.host.listing import OpcodeCounts, listing_of
 from tracekit.engine.host.tally import COUNT_NAMES, EXECUTED, FIRST_CAUSE, LANES, Skip, Tally
+from tracekit.errors import warn
 from tracekit.metrics import METRICS
+from tracekit.names import short_name
 from tracekit.results import CAUSES
 from tracekit.trace.counts import Counts
 from tracekit.trace.opcodes import opcode_class
+
+# Any skip changes the order of later events, which moves a kernel's time by about this much.
+_DISTURBANCE = 0.015
+_DOUBTFUL_SAMPLING = 0.05
 
 
 def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
@@ -26,7 +32,7 @@ def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
         [(run["start"], 0, 0, 0), *samples[samples["cycle"] < worker["end"]].tolist(), last], float
     )
     simulated_cycle = totals[:, 0].copy()
-    for cycle, left_out in skips:
+    for cycle, left_out, _ in skips:
         dram_bytes = left_out.count("dram_read_bytes") + left_out.count("dram_write_bytes")
         added = (left_out.cycles, left_out.instructions, left_out.count("mshr_entry_cycles"), dram_bytes)
         totals[simulated_cycle > min(cycle, worker["end"] - 1)] += added
@@ -67,6 +73,18 @@ def _counters(card: Card, total: Tally, opcodes: list[OpcodeCounts]) -> list[dic
     return [{"counter": name, "value": float(value)} for name, value in counters.items()]
 
 
+def _sampling_error(name: str, skips: list[Skip], cycles: int) -> list[dict[str, Any]]:
+    if not skips:
+        return []
+    error = _DISTURBANCE + sum(skip.error for skip in skips) / cycles
+    if error > _DOUBTFUL_SAMPLING:
+        warn(
+            f"the rate of {short_name(name)} did not settle, so its sampled time may be {error:.0%} off; "
+            "replay it without --sample before you compare it with another"
+        )
+    return [{"counter": "sampling_error", "value": error}]
+
+
 def _energy(
     card: Card, total: Tally, opcodes: list[OpcodeCounts], sm_cycles: float, time_s: float
 ) -> dict[str, Any]:
@@ -84,7 +102,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     """`counts` gives the exact instruction counts, should only a part have been simulated."""
     gpu, launch, run, worker = card.gpu, card.kernel.launch, card.run, card.worker
     simulated = Tally.of(card)
-    total = sum((left_out for _, left_out in skips), simulated)
+    total = sum((skip.left_out for skip in skips), simulated)
     skipped_cycles = total.cycles - simulated.cycles
     profile = total.profile.round().astype(np.int64)
     if skips:
@@ -131,7 +149,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
             {"cause": cause, "warp_cycles": count}
             for cause, count in zip(CAUSES, stalls.tolist(), strict=True)
         ],
-        "counters": _counters(card, total, opcodes),
+        "counters": _counters(card, total, opcodes) + _sampling_error(launch.name, skips, cycles),
         "instructions": listing.with_profile(profile),
         "activity": _activity(card, skips),
         "timeline": _timeline(card),

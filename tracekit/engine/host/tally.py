@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,5 +59,9 @@ class Tally:
         return self + other * -1
 
 
-# A stretch that sampling left out: the simulated cycle at which it did, and what it stands for.
-Skip = tuple[int, Tally]
+class Skip(NamedTuple):
+    """A stretch that sampling left out."""
+
+    cycle: int  # simulated, at which it did
+    left_out: Tally
+    error: float  # cycles by which that may be off

@@ -13,14 +13,14 @@ from tracekit.engine.constants import NEVER
 from tracekit.engine.host.card import Card
 from tracekit.engine.host.tally import Tally
 from tracekit.engine.sampling.ledger import Ledger
+from tracekit.engine.sampling.pace import Rates
 from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
 from tracekit.trace.counts import trip_lengths
 
 # A measured stretch is whole trips of every warp, and at least this long.
 STRETCH_INSTRUCTIONS, STRETCH_CYCLES = 100_000, 4_000
 PART_INSTRUCTIONS = 300_000  # of a trip that is too long to run whole
-RATE_TOLERANCE = 0.02
-MOST_STRETCHES = 6
+TAIL_DOUBT = 0.3  # of a wave's time
 # A block stops short at its last trip. This much of a skip may be lost that way: less near the end, where
 # the order in which blocks finish shapes the tail.
 CLIPPED_SHARE, CLIPPED_SHARE_NEAR_END = 0.25, 0.04
@@ -39,6 +39,7 @@ class _Mark(NamedTuple):
     tally: Tally
     issued: Any  # by SM, block slot and warp
     ages: Any  # by SM and block slot: it changes when another block takes the slot
+    warps: int
     accesses: int
 
 
@@ -65,6 +66,9 @@ class LoopSkipper:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.card = ledger, ledger.card
         self._steps: Any = None
+        self._rates = Rates()
+        self._same_blocks: _Mark | None = None  # the earliest mark with the blocks that are resident now
+        self._unchecked: tuple[int, int] | None = None  # the last skip, and the warps that were resident
 
     def _by_block(self, per_warp: Any) -> Any:
         card: Card = self.card
@@ -92,7 +96,10 @@ class LoopSkipper:
     def _mark(self) -> _Mark:
         warps = self.card.sms["public"]["warps"]
         issued, ages = self._by_block(warps["issued"] * warps["resident"]), self._by_block(warps["age"])
-        return _Mark(Tally.of(self.card), issued, ages[:, :, 0].copy(), int(self.card.run["l2_accesses"]))
+        accesses = int(self.card.run["l2_accesses"])
+        return _Mark(
+            Tally.of(self.card), issued, ages[:, :, 0].copy(), int(warps["resident"].sum()), accesses
+        )
 
     def _stretch(self, advance: Callable[[int], bool], length: int) -> Tally | None:
         """Simulate a multiple of `length`, or of a very long trip a typical part. None if the kernel ends."""
@@ -114,25 +121,38 @@ class LoopSkipper:
         if (blocks.spare_trips * blocks.trip).sum() < 4 * length:
             advance(STRETCH_INSTRUCTIONS)
             return
-        if not self._stretch(advance, length):  # lets the caches and queues settle
-            return
+        for _ in range(2 if self._unchecked else 1):  # lets the caches and queues settle
+            if not self._stretch(advance, length):
+                return
         marks = [self._mark()]
-        rates: list[float] = []
-        while len(rates) < MOST_STRETCHES:
+        for _ in range(2):
             if not (stretch := self._stretch(advance, length)):
                 return
             marks.append(self._mark())
-            rates.append(stretch.cycles / stretch.instructions)
-            if len(rates) > 1 and abs(rates[-1] / rates[-2] - 1) < RATE_TOLERANCE:
-                break
-        # The later half of the stretches, and at least two.
-        self._skip(marks[min(len(rates) // 2, len(rates) - 2)], marks[-1])
+            self._rates.note(stretch.cycles / stretch.instructions)
+        blocks = self._blocks()
+        if self._unchecked and self._unchecked[1] == marks[-1].warps:
+            self.ledger.revise(self._unchecked[0], marks[-1].tally - marks[0].tally)
+        self._unchecked = None
+        if self._same_blocks is None or (self._same_blocks.ages != marks[0].ages).any():
+            self._same_blocks = marks[0]
+        self._skip(blocks, marks[0], marks[-1])
 
-    def _skip(self, before: _Mark, after: _Mark) -> None:
-        measured, blocks = after.tally - before.tally, self._blocks()
+    def _doubt(self, measured: Tally) -> float:
+        # Where the last blocks start, and when they end, turns on drifts that a skip leaves out.
+        shapes_tail = self.ledger.pending_blocks < self.card.wave_blocks < self.ledger.blocks
+        tail = shapes_tail * TAIL_DOUBT * self.card.wave_blocks / self.ledger.blocks
+        return max(self._rates.doubt, tail, self.ledger.lost_warmth(measured))
+
+    def _skip(self, blocks: _Blocks, before: _Mark, after: _Mark) -> None:
+        measured = after.tally - before.tally
         if self.ledger.l2_is_settling(measured):
             return
-        rate = _rates(blocks, before, after)
+        # Blocks that keep each other in step through the caches differ in a short stretch only by chance.
+        earliest = (
+            self._same_blocks if self._same_blocks and self._same_blocks.warps == after.warps else before
+        )
+        rate = _rates(blocks, earliest, after) * measured.cycles / (after.tally - earliest.tally).cycles
         can_skip = (blocks.spare_trips > 0) & (rate > 0)
         if not can_skip.any():
             return
@@ -146,11 +166,12 @@ class LoopSkipper:
         acceptable = kept >= (1 - allowed) * spans * rate.sum()
         if not acceptable.any():
             return
-        span = spans[acceptable].max()
+        doubt = self._doubt(measured)
+        span = min(spans[acceptable].max(), self.ledger.allowance(doubt) / rate.sum())
         wanted = np.rint(span * rate / np.maximum(1, blocks.trip)).astype(np.int64)
         trips = np.where(can_skip, np.minimum(wanted, blocks.spare_trips), 0)
         skipped = float((trips * blocks.trip).sum())
-        if not skipped:
+        if skipped < measured.instructions / 4:  # not worth disturbing the caches for
             return
         tally = measured * (skipped / measured.instructions)
         if in_tail:
@@ -162,4 +183,4 @@ class LoopSkipper:
         per_warp = trips.repeat(self.card.kernel.launch.warps_per_block, axis=1)
         slots = per_warp.shape[1]
         iteration[:, :slots] += per_warp * self.card.sms["public"]["warps"]["resident"][:, :slots]
-        self.ledger.leave_out(tally, before.accesses)
+        self._unchecked = self.ledger.leave_out(tally, doubt, before.accesses), after.warps

@@ -6,16 +6,14 @@ import numpy as np
 
 from tracekit.engine.host.tally import Tally
 from tracekit.engine.sampling.ledger import Ledger
+from tracekit.engine.sampling.pace import Rates
 from tracekit.engine.worker import FINISHED, NEEDS_BLOCKS
 from tracekit.trace.counts import warp_lengths
 
 # A period is the whole waves between two decisions; it is at least this many simulated instructions.
 PERIOD_INSTRUCTIONS = 250_000
-# Periods are spread over the grid until about this much has been simulated.
-BUDGET_INSTRUCTIONS = 4_000_000
 # A first wave that stands for this many cycles is not distorted by its cold start.
 LONG_WAVE_CYCLES = 200_000
-RATE_TOLERANCE = 0.04
 WORK_TOLERANCE = 0.15
 
 
@@ -26,7 +24,8 @@ class WaveSkipper:
         self.ledger, self.card = ledger, ledger.card
         self.finished = False
         self._next_stop = self.card.wave_blocks
-        self._rates: list[float] = []
+        self._rates = Rates()
+        self._unchecked: int | None = None  # the last skip
         self._is_first = True
         self._work = self._block_work()
         self._begin_period()
@@ -72,19 +71,19 @@ class WaveSkipper:
         period = self.ledger.total() - self._period_start
         if simulated < PERIOD_INSTRUCTIONS:
             return
-        is_long = period.cycles > LONG_WAVE_CYCLES
-        if is_long or not self._is_first:
-            self._rates.append(period.cycles / period.instructions)
-        self._is_first = False
-        change = abs(self._rates[-1] / self._rates[-2] - 1) if len(self._rates) > 1 else None
-        is_steady = is_long if change is None else change < RATE_TOLERANCE
-        # Where the rate keeps changing, no more is left out than the period's own share of the error allows.
-        if (is_steady or change is not None) and not self.ledger.l2_is_settling(period):
+        if self._unchecked is not None:
+            self.ledger.revise(self._unchecked, period)
+        self._unchecked = None
+        # The first period began on cold caches, with all its blocks in step.
+        if not self._is_first or period.cycles > LONG_WAVE_CYCLES:
+            self._rates.note(period.cycles / period.instructions)
+        if not self._is_first and not self.ledger.l2_is_settling(period):
             work = np.concatenate(self._period_work)
-            periods_left = max(1, (BUDGET_INSTRUCTIONS - self.card.instructions) // simulated)
-            spare = self.ledger.pending_blocks - (periods_left - 1) * len(work) - 1
-            blocks = spare // periods_left if is_steady else min(spare, len(work) * (len(self._rates) // 3))
-            self._drop(blocks // self.card.wave_blocks, work, period)
+            blocks = min(
+                self.ledger.allowance(self._rates.doubt) / work.mean(), self.ledger.pending_blocks - 1
+            )
+            self._drop(int(blocks) // self.card.wave_blocks, work, period)
+        self._is_first = False
         self._begin_period()
 
     def _drop(self, waves: int, like: Any, period: Tally) -> None:
@@ -104,4 +103,5 @@ class WaveSkipper:
             self.ledger.dropped_blocks += len(work)
             remaining, dropped_work = remaining - len(work), dropped_work + int(work.sum())
         if dropped_work:
-            self.ledger.leave_out(period * (dropped_work / period.instructions), self._accesses_at_start)
+            dropped = period * (dropped_work / period.instructions)
+            self._unchecked = self.ledger.leave_out(dropped, self._rates.doubt, self._accesses_at_start)
