@@ -1,4 +1,4 @@
-"""L1 has 16 lines. A load that misses L2 has its data 460 cycles after it is sent, and it can be used at 500."""
+"""L1 has 16 lines. A load that misses L2 has its data 460 cycles after it is sent, for use at 500."""
 
 import pytest
 

@@ -4,7 +4,7 @@ import tracekit
 from tracekit.engine.sampling import pace
 
 CASES = {
-    "long loops": ("sgemm:n=256,k=2048", "gtx680"),
+    "long loops": ("sgemm:n=256,k=4096", "gtx680"),
     "many waves": ("sgemm:n=1536,k=48,mwg=32,nwg=32", "gt630"),
     "uneven blocks": ("symv:n=8000,algorithm=reuse", "gt630"),
 }
@@ -35,7 +35,7 @@ def test_other_models_are_sampled_as_closely(options):
 
 def test_a_rate_that_keeps_changing_is_simulated_whole_or_else_warned_of(monkeypatch):
     drifting = "sgemm-textbook:n=256,variant=global_uncoalesced"
-    options = {"scheduler": "gto", "sample": True}
+    options = {"scheduler": "lrr", "sample": True}
     assert tracekit.replay(drifting, "gtx580", **options).kernels["simulated_share"].item() == 1
     monkeypatch.setattr(pace, "MOST_BUDGET", 500_000)
     with pytest.warns(tracekit.TracekitWarning, match="did not settle"):

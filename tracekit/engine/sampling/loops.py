@@ -20,7 +20,8 @@ from tracekit.trace.counts import trip_lengths
 # A measured stretch is whole trips of every warp, and at least this long.
 STRETCH_INSTRUCTIONS, STRETCH_CYCLES = 100_000, 4_000
 PART_INSTRUCTIONS = 300_000  # of a trip that is too long to run whole
-TAIL_DOUBT = 0.3  # of a wave's time
+# Of one wave's time, for a skip in the last waves and in an earlier one.
+TAIL_DOUBT, DRIFT_DOUBT = 0.3, 0.1
 # A block stops short at its last trip. This much of a skip may be lost that way: less near the end, where
 # the order in which blocks finish shapes the tail.
 CLIPPED_SHARE, CLIPPED_SHARE_NEAR_END = 0.25, 0.04
@@ -139,10 +140,11 @@ class LoopSkipper:
         self._skip(blocks, marks[0], marks[-1])
 
     def _doubt(self, measured: Tally) -> float:
-        # Where the last blocks start, and when they end, turns on drifts that a skip leaves out.
-        shapes_tail = self.ledger.pending_blocks < self.card.wave_blocks < self.ledger.blocks
-        tail = shapes_tail * TAIL_DOUBT * self.card.wave_blocks / self.ledger.blocks
-        return max(self._rates.doubt, tail, self.ledger.lost_warmth(measured))
+        # Where later blocks start, and when they end, turns on drifts that a skip leaves out.
+        ledger, wave = self.ledger, self.card.wave_blocks
+        of_a_wave = TAIL_DOUBT if ledger.pending_blocks < wave else DRIFT_DOUBT
+        drift = of_a_wave * wave / ledger.blocks if ledger.blocks > wave else 0
+        return max(self._rates.doubt, drift, self.ledger.lost_warmth(measured))
 
     def _skip(self, blocks: _Blocks, before: _Mark, after: _Mark) -> None:
         measured = after.tally - before.tally

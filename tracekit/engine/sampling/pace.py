@@ -7,7 +7,7 @@ import numpy as np
 # Instructions to simulate, spread evenly over the kernel, at and below a doubt of SETTLED; and at any doubt.
 LEAST_BUDGET, MOST_BUDGET = 3_000_000, 48_000_000
 SETTLED = 0.01
-# A longer kernel has more stretches over which its errors average out, so its most is less, down to a quarter.
+# A longer kernel's errors average out over more waves, so its most is less, down to a quarter.
 LONG_KERNEL = 150_000_000
 _WORTHWHILE = 1.5  # the least gain in speed for which a kernel is disturbed at all
 _REMEMBERED = 8
@@ -31,7 +31,7 @@ class Rates:
 
     @property
     def doubt(self) -> float:
-        """The relative trend in the latest ones; or the error of their mean, if they scatter more than that."""
+        """The relative trend in the latest ones; or the error of their mean, if that is more."""
         recent = np.array(self._logarithms[-_REMEMBERED:])
         if len(recent) < 3:
             return math.inf

@@ -34,7 +34,7 @@ def serve_queued(m: Machine, sm: Sm, warp: Warp, start: int, ticks: int, pass_ti
 
 @inline
 def serve_miss(m: Machine, sm: Sm, warp: Warp, ticks: int) -> int:
-    """The same, once its last line has come. The passes for lines ahead of that, half of them, need not wait."""
+    """The same, once its last line has come. The passes for lines ahead of that, half, need not wait."""
     start = max(sm.banks_free, (sm.public.cycle << TICK_BITS) - (ticks - TICKS >> 1))
     sm.banks_free = start + ticks
     return _last_pass(m, warp, start, sm.banks_free, ticks, TICKS)
