@@ -120,8 +120,9 @@ class Results:
         frame = pl.DataFrame(self._table.select([*_SCALARS, "counters"]))
         counter = pl.element().struct
         stored = counter.field("value").filter(counter.field("counter") == "sampling_error")
-        error = pl.when(pl.col("simulated_share") < 1).then(pl.col("counters").list.eval(stored).list.first())
-        return frame.select(*_SCALARS, sampling_error=error.otherwise(0.0))
+        estimate = pl.col("counters").list.eval(stored).list.first()
+        error = pl.when(pl.col("simulated_share") == 1).then(0.0).otherwise(estimate)
+        return frame.select(*_SCALARS, sampling_error=error)
 
     @property
     def parameters(self) -> pl.DataFrame:

@@ -111,4 +111,5 @@ def test_partly_written_lines_have_a_limit_of_their_own():
 
 @pytest.mark.parametrize(("stride", "latency"), [(4, 200), (8, 500)])
 def test_reading_a_partly_written_sector_goes_to_dram(stride, latency):
-    assert cycles(kernel([*stores([0], stride), load(2, 0), use(2)])) == 1 + latency + 2
+    source = kernel([*stores([0], stride), load(2, 0), use(2)])
+    assert cycles(source, {"interconnect.store_cycles": 1}) == 1 + latency + 2

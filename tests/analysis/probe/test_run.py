@@ -31,6 +31,7 @@ def test_a_simulated_pending_request_table_is_recovered():
 
 def test_slower_memory_shows_a_table_that_bandwidth_hides():
     settings = SMALL | {"mshr.entries": 201, "interconnect.read_bytes_per_cycle": 4}
+    settings["l1.allocation"] = "fill"  # or L1's 128 lines are the limit
     found = tracekit.probe(gpu="gtx580", settings=settings)
     assert found.entries == 201
     assert found.round_trip_cycles > found.added_cycles > 0
