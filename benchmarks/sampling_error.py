@@ -1,83 +1,84 @@
-"""Sampled against full replay: 20 SGEMM configurations, the SYMV algorithms and a folder of H100 traces.
+"""Sampled against full replay, over kernels, cards, schedulers, MSHR sizes and plug-ins.
 
-python benchmarks/sampling_error.py [FOLDER]
+python benchmarks/sampling_error.py [SOURCE@GPU...]      # these, in place of its own kernels
 """
 
-import random
 import statistics
 import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 import tracekit
 
-SGEMM_SPACE = {
-    **dict.fromkeys(("mwg", "nwg"), (16, 32, 64, 128)),
-    **dict.fromkeys(("mdimc", "ndimc", "mdima", "ndimb"), (8, 16, 32)),
-    **dict.fromkeys(("vwm", "vwn"), (1, 2, 4, 8)),
-    **dict.fromkeys(("strm", "strn", "sa", "sb"), (0, 1)),
-    "kwg": (16, 32),
-    "kwi": (2, 8),
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+KERNELS = [
+    "sgemm:n=512@gtx580",
+    "sgemm:n=768,mwg=32,nwg=32@gtx680",
+    "sgemm:n=640,sa=0,sb=0@gtx480",
+    "sgemm:n=256,k=8192@k20",
+    "sgemm:n=2048,k=128@h100",
+    "sgemm-textbook:n=320,variant=global_uncoalesced@gtx480",
+    "sgemm-textbook:n=448,variant=global_coalesced@gt630",
+    "sgemm-textbook:n=640,variant=shared_coalesced@k40c",
+    "symv:n=8000,algorithm=generic@c2050",
+    "symv:n=9000,algorithm=reuse@k40c",
+]
+MODELS = {
+    "lrr": {"scheduler": "lrr"},
+    "gto": {"scheduler": "gto"},
+    "two-level": {"scheduler": "two-level"},
+    "2 MSHRs": {"mshr": "table", "settings": {"mshr.entries": 2}},
+    "16 MSHRs": {"mshr": "table", "settings": {"mshr.entries": 16}},
+    "throttle.py": {"scheduler": str(EXAMPLES / "throttle.py")},
+    "overflow.py": {"mshr": str(EXAMPLES / "overflow.py")},
 }
 
 
-def sgemm_configurations(count):
-    chance = random.Random(1)
-    while count:
-        keys = ",".join(f"{key}={chance.choice(values)}" for key, values in SGEMM_SPACE.items())
-        try:
-            tracekit.generate(f"sgemm:n=1024,{keys}", "gtx680")
-        except tracekit.InputError:
-            continue
-        count -= 1
-        yield keys
-
-
-def timed_replay(trace, gpu, sample):
+def timed_replay(trace, gpu, model, sample):
     start = time.process_time()
-    kernels = tracekit.replay(trace, gpu, sample=sample).kernels
+    kernels = tracekit.replay(trace, gpu, sample=sample, **MODELS[model]).kernels
     return kernels, time.process_time() - start
 
 
-def compare(label, source, gpu):
-    trace = tracekit.open_trace(source, gpu=gpu)
-    sampled, seconds = timed_replay(trace, gpu, sample=True)
-    share = (sampled["simulated_share"] * sampled["warp_instructions"]).sum() / sampled[
-        "warp_instructions"
-    ].sum()
-    full = timed_replay(trace, gpu, sample=False)[0] if share < 1 else sampled
-    error = 100 * (sampled["cycles"].sum() / full["cycles"].sum() - 1)
-    traffic = sampled["dram_read_bytes"].sum() / max(1, full["dram_read_bytes"].sum())
-    print(
-        f"{error:+6.1f}%  share {share:6.1%}  DRAM reads x{traffic:4.2f}  {seconds:4.1f} s  {label}",
-        flush=True,
-    )
-    return abs(error), share
-
-
-def main(folder=None):
+def compare(case):
     warnings.simplefilter("ignore", tracekit.TracekitWarning)
-    configurations = list(sgemm_configurations(20))
-    groups = {
-        "SYMV": [(name, f"symv:n=12000,algorithm={name}", "k40c") for name in ("naive", "generic", "reuse")],
-        "SGEMM": [(keys, f"sgemm:n=1024,{keys}", "gtx680") for keys in configurations],
+    kernel, model = case
+    source, gpu = kernel.rsplit("@", 1)
+    trace = tracekit.open_trace(source, gpu=gpu)
+    sampled, seconds = timed_replay(trace, gpu, model, sample=True)
+    is_whole = sampled["simulated_share"].min() == 1
+    full, full_seconds = (sampled, seconds) if is_whole else timed_replay(trace, gpu, model, sample=False)
+    instructions, cycles = sampled["warp_instructions"], sampled["cycles"]
+    return {
+        "error": 100 * (cycles.sum() / full["cycles"].sum() - 1),
+        "estimate": 100 * (sampled["sampling_error"] * cycles).sum() / cycles.sum(),
+        "share": (sampled["simulated_share"] * instructions).sum() / instructions.sum(),
+        "traffic": sampled["dram_read_bytes"].sum() / max(1, full["dram_read_bytes"].sum()),
+        "gain": full_seconds / seconds,
     }
-    if folder:
-        traces = [path for path in sorted(Path(folder).iterdir()) if path.is_dir() or path.suffix == ".arrow"]
-        groups["H100"] = [(path.stem, path, "h100") for path in traces]
-    for name, cases in groups.items():
-        errors, shares = zip(*(compare(*case) for case in cases), strict=True)
-        print(
-            f"{name}: mean error {statistics.mean(errors):.1f}%, worst {max(errors):.1f}%, "
-            f"mean share {statistics.mean(shares):.0%}, {shares.count(1)} of {len(cases)} replayed whole\n"
-        )
-    large = [tracekit.generate(f"sgemm:n=2048,{keys}", "gtx680") for keys in configurations]
-    seconds = [timed_replay(trace, "gtx680", sample=True)[1] for trace in large]
-    print(
-        f"SGEMM at n = 2048, sampled: median {statistics.median(seconds):.1f} CPU s, worst {max(seconds):.1f}"
-    )
+
+
+def main(kernels):
+    cases, rows = list(product(kernels, MODELS)), []
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for (kernel, model), row in zip(cases, pool.map(compare, cases), strict=True):
+            line = (
+                "{error:+5.1f}% (estimate {estimate:3.1f}%)  share {share:4.0%}  DRAM reads x{traffic:4.2f}"
+            )
+            print(line.format(**row), f" {model:12}{kernel}", flush=True)
+            rows += [row] if row["share"] < 1 else []
+    print(f"{len(cases) - len(rows)} of {len(cases)} were replayed whole")
+    if rows:
+        errors = [abs(row["error"]) for row in rows]
+        covered = sum(abs(row["error"]) <= row["estimate"] for row in rows)
+        share, gain = (statistics.median(row[name] for row in rows) for name in ("share", "gain"))
+        print(f"the others: mean error {statistics.mean(errors):.1f}%, worst {max(errors):.1f}%")
+        print(f"{covered} are within their estimate; median share {share:.0%}, {gain:.1f} times as fast")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:] or KERNELS)

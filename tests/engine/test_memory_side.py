@@ -89,6 +89,14 @@ def test_a_set_with_too_many_dirty_lines_writes_them_early(share, written):
     assert row(kernel(stores(range(5))), ONE_SET | {"l2.dirty_share": share})["dram_write_bytes"] == written
 
 
+def test_a_set_may_be_all_dirty_while_its_slice_has_room():
+    two_sets = {"l2.bytes": 4096, "l2.dirty_share": 2 / 16}
+    written = [
+        row(kernel(stores(range(0, 4 * apart, apart))), two_sets)["dram_write_bytes"] for apart in range(1, 9)
+    ]
+    assert written == [0] * 8
+
+
 @pytest.mark.parametrize(
     ("first_line", "completes", "read"),
     [

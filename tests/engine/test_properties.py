@@ -10,6 +10,7 @@ import pytest
 import tracekit
 from tests.paper import executions, kernel, random_warps, run
 from tracekit.engine.host import card, configure, window
+from tracekit.engine.host.replay import configured_model
 from tracekit.gpus import gpu_names
 from tracekit.results import CAUSES
 from tracekit.trace.chunk import ACCESS, LOOP, RUN, SCRIPT, STEP
@@ -44,6 +45,18 @@ def test_every_cycle_of_every_warp_is_charged_exactly_once(random_kernel, gpu):
     assert results.stalls["warp_cycles"].sum() == lives["resident"].sum()
     assert results.instructions.select(list(CAUSES)).sum().row(0) == tuple(results.stalls["warp_cycles"])
     assert results.timeline["end"].max() <= results.kernels["active_cycles"].item()
+
+
+def test_the_slices_counts_of_written_lines_are_true(random_kernel):
+    settings = {"l2.bytes": 65536, "l2.slices": 2, "sm.count": 4}
+    gpu = tracekit.load_gpu("h100", settings)
+    machine = card.Card(gpu, *(configured_model(kind, None, gpu, {}) for kind in ("scheduler", "mshr")))
+    for _ in range(2):
+        machine.start(random_kernel)
+        machine.finish()
+    lines, slices = machine.arrays["l2_lines"], machine.arrays["slices"]
+    assert slices["dirty_lines"].sum() == np.count_nonzero(lines["dirty"]) > 0
+    assert slices["partial_lines"].sum() == np.count_nonzero(lines["dirty"] & ~lines["valid"])
 
 
 def test_models_change_time_but_never_the_work(warps, random_kernel):

@@ -72,8 +72,10 @@ def allocate(gpu: Gpu, config: Any, timeline: bool) -> dict[str, Any]:
 def reset_memory_side(arrays: dict[str, Any], config: Any, now: int) -> None:
     """L2 keeps its lines."""
     slices, channels, packets = arrays["slices"], arrays["channels"], arrays["packets"]
+    written = slices[["dirty_lines", "partial_lines"]].copy()
     for array in (slices, channels, arrays["banks"]):
         clear(array)
+    slices[["dirty_lines", "partial_lines"]] = written
     slices["packets"]["fresh"] = _stretches(
         len(arrays["misses"]), len(slices), config["l2"]["misses"] + SPARE_PACKETS
     )

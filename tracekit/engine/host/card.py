@@ -53,6 +53,7 @@ class Card:
     def flush_l2(self) -> None:
         self.arrays["l2_tags"].fill(EMPTY)
         card_arrays.clear(self.arrays["l2_lines"])
+        card_arrays.clear(self.arrays["slices"])
         self.run["l2_accesses"] = 0  # replacement goes by this count, and must not remember earlier kernels
 
     def start(self, kernel: Kernel, warm_code: bool = False) -> None:

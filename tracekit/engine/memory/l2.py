@@ -79,8 +79,11 @@ def _serve_at_home(m: Machine, index: int, first: int, way: int) -> bool:
         dram.request(m, packet.slice, READ, packet.line, needed).way = way
     if packet.kind != READ:
         entry.dirty |= packet.sectors
-        is_limited = min(figures.dirty_ways, figures.partial_ways) < figures.ways
-        if is_limited and (was_clean or (was_whole and write_back.partly_written(entry))):
+    if entry.dirty:
+        own, is_whole = m.slices[unsigned(packet.slice)], not write_back.partly_written(entry)
+        own.dirty_lines += was_clean
+        own.partial_lines += int(was_whole) - int(is_whole)
+        if was_clean or (was_whole and not is_whole):
             write_back.limit_dirty_lines(m, packet.slice, first)
     if packet.kind == WRITE or not packet.wanted & ~entry.valid:
         return True

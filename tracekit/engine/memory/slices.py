@@ -54,6 +54,8 @@ class Slice:
     port_free: int
     data_free: int
     waiting: Chain  # a request that was refused, and those behind it
+    dirty_lines: int
+    partial_lines: int  # those with a partly written sector
     packets: Pool  # its reads and writes of DRAM
 
 
