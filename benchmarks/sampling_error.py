@@ -33,7 +33,7 @@ MODELS = {
     "two-level": {"scheduler": "two-level"},
     "2 MSHRs": {"mshr": "table", "settings": {"mshr.entries": 2}},
     "16 MSHRs": {"mshr": "table", "settings": {"mshr.entries": 16}},
-    "throttle.py": {"scheduler": str(EXAMPLES / "throttle.py")},
+    "barrier_first.py": {"scheduler": str(EXAMPLES / "barrier_first.py")},
     "overflow.py": {"mshr": str(EXAMPLES / "overflow.py")},
 }
 
@@ -69,7 +69,7 @@ def main(kernels):
             line = (
                 "{error:+5.1f}% (estimate {estimate:3.1f}%)  share {share:4.0%}  DRAM reads x{traffic:4.2f}"
             )
-            print(line.format(**row), f" {model:12}{kernel}", flush=True)
+            print(line.format(**row), f" {model:18}{kernel}", flush=True)
             rows += [row] if row["share"] < 1 else []
     print(f"{len(cases) - len(rows)} of {len(cases)} were replayed whole")
     if rows:
