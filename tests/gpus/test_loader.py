@@ -88,3 +88,8 @@ def test_a_list_can_be_overridden(given, sizes):
 def test_the_manuals_file_is_the_example():
     (shown,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/gpus.md").read_text("utf-8"), re.DOTALL)
     assert shown in (ROOT / "examples/big-l1.toml").read_text("utf-8")
+
+
+def test_masks_can_be_given_in_hexadecimal_on_any_card():
+    card = tracekit.load_gpu("gtx680", {"l1.index_xor_masks": "0x1A000, 65536"})
+    assert card.l1.index_xor_masks == (0x1A000, 0x10000)

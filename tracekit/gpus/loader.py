@@ -1,5 +1,6 @@
 """Reads a GPU file and those it inherits from, and applies overrides."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -133,10 +134,11 @@ _read_bundled = cache(_read)
 
 
 def _parse_override(value: Any, replaced: _Figure | None) -> Any:
-    """A list is written with commas, in brackets or not; pydantic converts the scalars."""
+    """A list is written with commas, in brackets or not; pydantic converts the scalars, but for hexadecimal."""
     if replaced is None or not isinstance(replaced.value, list | tuple) or isinstance(value, list | tuple):
         return value
-    return [item.strip(" \"'") for item in str(value).strip(" []()").split(",") if item.strip()]
+    items = [item.strip(" \"'") for item in str(value).strip(" []()").split(",") if item.strip()]
+    return [int(item, 16) if re.fullmatch("0x[0-9a-f]+", item.lower()) else item for item in items]
 
 
 def _validate(figures: dict[str, _Figure], name: str) -> Gpu:
