@@ -134,7 +134,7 @@ _read_bundled = cache(_read)
 
 
 def _parse_override(value: Any, replaced: _Figure | None) -> Any:
-    """A list is written with commas, in brackets or not; pydantic converts the scalars, but for hexadecimal."""
+    """A list is written with commas, in brackets or not; pydantic converts all but hexadecimal."""
     if replaced is None or not isinstance(replaced.value, list | tuple) or isinstance(value, list | tuple):
         return value
     items = [item.strip(" \"'") for item in str(value).strip(" []()").split(",") if item.strip()]
