@@ -3,6 +3,7 @@
 import pytest
 
 from tests.paper import cycles, issues, kernel, lanes, load, op, row, use
+from tracekit.models import NO_WARP, Scheduler
 
 ONE_ENTRY = {"mshr.entries": 1}
 SHARED_LOAD = op("LDS R9 = R0", lanes())
@@ -66,6 +67,22 @@ def test_the_scheduler_chooses_among_replays_and_the_queue_keeps_its_order(repla
     settings = ONE_ENTRY | {"load_store.replay_entries": replay_entries}
     assert last_use(source, winner, settings, scheduler="oldest", mshr="table") == 960
     assert last_use(source, 3 - winner, settings, scheduler="oldest", mshr="table") == 1420
+
+
+class NeverReplays(Scheduler):
+    """Passes over a warp whose second instruction has issued, and is its next again."""
+
+    def pick(self, sm, ready):
+        for warp in ready:
+            if sm.warps[warp].issued != 2 or sm.warps[warp].pc > 8:
+                return warp
+        return NO_WARP
+
+
+def test_a_scheduler_cannot_starve_a_refused_load():
+    source = kernel([load(1, 0), load(2, 1), use(2)])
+    settings = ONE_ENTRY | {"load_store.replay_entries": 1}
+    assert cycles(source, settings, mshr="table", scheduler=NeverReplays) == 460 + 64 + 502
 
 
 def twice(lines):

@@ -117,7 +117,7 @@ def send_back(m: Machine, sm: Sm, slot: int, access: Queued) -> None:
         scheduler.sent_back |= 1 << slot
         warp.parked, sm.ready_at[slot], sm.unit_of[slot] = True, sm.public.cycle, LOAD_STORE_UNIT
         public.pc, public.unit = m.ops[m.flights[access.flight].op].pc, LOAD_STORE_UNIT
-        public.next_is_memory = public.waits_for_memory = True
+        public.next_is_memory, public.waits_for_memory = False, True  # it starts no new access
 
 
 @inline

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # A warp that waits longer than this leaves the set that its scheduler scans at every issue.
 NEAR_CYCLES = 40
+# A plug-in that picks nothing for this long may itself be waiting for a refused access to get through.
+REPLAY_PATIENCE = 64
 
 
 class Scheduler:
@@ -28,6 +30,7 @@ class Scheduler:
     far: int  # mask of those with a long wait, looked at only from `far_wake`
     far_wake: int
     sent_back: int  # mask of those with an access to issue again; they are `near` while it is worth a try
+    idle_since: int  # cycle from which the plug-in has picked nothing; 0 after a pick
     model: int  # address of the plug-in's record
 
 
@@ -69,6 +72,16 @@ def _issuable_at(sm: Sm, slot: int) -> int:
 
 
 @inline
+def _overdue_replay(m: Machine, sm: Sm, scheduler: Scheduler, count: int) -> int:
+    scheduler.idle_since = scheduler.idle_since or sm.public.cycle
+    if scheduler.sent_back and sm.public.cycle >= scheduler.idle_since + REPLAY_PATIENCE:
+        for position in range(count):
+            if scheduler.sent_back >> m.ready[position] & 1:
+                return m.ready[position]
+    return NO_WARP
+
+
+@inline
 def choose(m: Machine, sm: Sm, scheduler: Scheduler) -> int:
     """The warp that issues now, or NO_WARP. Sets the scheduler's next turn, leaving that warp aside."""
     config, worker, cycle = m.run[0].config, m.worker[0], sm.public.cycle
@@ -89,6 +102,10 @@ def choose(m: Machine, sm: Sm, scheduler: Scheduler) -> int:
 
     slot = ask(worker, config.hooks.scheduler_pick, scheduler.model, (sm.public, m.ready[:count]))
     scheduler.opens = cycle + config.issue.interval
+    if slot == NO_WARP:
+        slot = _overdue_replay(m, sm, scheduler, count)
+    else:
+        scheduler.idle_since = 0
     if 0 <= slot < MAX_WARPS and scheduler.near >> slot & 1 and _issuable_at(sm, slot) <= cycle:
         scheduler.near ^= 1 << slot
         scheduler.wake = scheduler.opens if count > 1 else wake
