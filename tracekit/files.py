@@ -109,9 +109,9 @@ def arrow_kind(path: PathLike) -> str | None:
 
 
 class ArrowReader:
-    """Reads the batches of a file that must have the given `stamped` schema."""
+    """Reads the batches of a file that must have the given `stamped` schema, or one of the `older`."""
 
-    def __init__(self, path: PathLike, schema: pa.Schema) -> None:
+    def __init__(self, path: PathLike, schema: pa.Schema, *older: pa.Schema) -> None:
         self.path = path
         wanted, found = schema.metadata[KIND_KEY].decode(), arrow_kind(path)
         if found != wanted:
@@ -122,7 +122,8 @@ class ArrowReader:
             version = int(self._reader.schema.metadata.get(VERSION_KEY, b""))
             if version > int(schema.metadata[VERSION_KEY]):
                 raise InputError(f"{path}: format version {version} is newer than this tracekit; upgrade it")
-            if not self._reader.schema.equals(schema):
+            known = {int(each.metadata[VERSION_KEY]): each for each in older}
+            if not self._reader.schema.equals(known.get(version, schema)):
                 raise ValueError(f"its columns are not those of a {wanted} file")
 
     def __len__(self) -> int:

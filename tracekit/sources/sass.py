@@ -126,7 +126,8 @@ def _agrees(traced: Instruction, listed: Instruction | None) -> bool:
 def _restored(traced: Instruction, listed: Instruction) -> Instruction:
     """Only the trace knows which accesses it recorded, and where generic ones fell."""
     source = listed if listed.line else traced
-    kept = {name: getattr(traced, name) for name in ("space", "width", "addresses", "function")}
+    recorded = ("space", "width", "addresses", "function", "role", "tiles")
+    kept = {name: getattr(traced, name) for name in recorded}
     return listed._replace(**kept, file=source.file, line=source.line)
 
 

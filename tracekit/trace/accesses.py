@@ -14,7 +14,7 @@ class AccessSites(NamedTuple):
     """An entry for each of `Chunk.accesses`."""
 
     instruction: NDArray[np.int64]
-    second: NDArray[np.bool_]  # the shared side of an async copy
+    second: NDArray[np.bool_]  # the shared side of an async copy, or a value that is no address
     mask: NDArray[np.int64]
     script: NDArray[np.int64]
     trips: NDArray[np.int64]  # of the loop around it at each depth; 1 where there is none
@@ -22,7 +22,7 @@ class AccessSites(NamedTuple):
 
 def access_sites(program: Program, chunk: Chunk) -> AccessSites:
     steps = chunk.steps
-    addresses = np.array([instruction.addresses for instruction in program], np.int64)
+    addresses = np.array([instruction.recorded for instruction in program], np.int64)
     before = np.append(0, addresses.cumsum())
     runs = np.flatnonzero(steps["kind"] == RUN)
     first = before[steps["first"][runs]]
@@ -37,6 +37,6 @@ def access_sites(program: Program, chunk: Chunk) -> AccessSites:
         opener = np.maximum.accumulate(np.where(opens & (depth == level + 1), np.arange(len(steps)), 0))
         trips[:, level] = np.where(depth[step] > level, steps["count"][opener[step]], 1)
     script = np.arange(len(chunk.scripts)).repeat(chunk.scripts["accesses"])
-    return AccessSites(
-        instruction, slots > before[instruction], steps["mask"][step].astype(np.int64), script, trips
-    )
+    has_address = np.array([each.addresses > 0 for each in program], bool)
+    second = (slots > before[instruction]) | ~has_address[instruction]
+    return AccessSites(instruction, second, steps["mask"][step].astype(np.int64), script, trips)

@@ -12,7 +12,7 @@ from tracekit.trace import limits
 from tracekit.trace._compiled import compiled
 from tracekit.trace.chunk import ACCESS, END, LOOP, MAX_LOOP_DEPTH, RUN, SCRIPT, STEP, WARP, WARP_SIZE, Chunk
 from tracekit.trace.kernel import Kernel, Launch
-from tracekit.trace.program import ZERO_REGISTERS, Instruction, Program, Register, Space
+from tracekit.trace.program import VALUES, ZERO_REGISTERS, Instruction, Program, Register, Space, Tile
 
 _REGISTER = re.compile(r"(U?[RP])(0|[1-9][0-9]{0,2})")
 _GUARD = re.compile(r"(!?U?P[0-7T])?")
@@ -72,6 +72,27 @@ def _check_register(register: Register) -> None:
         _require(exists, f"there is no register {register.name!r} of span {register.span}")
 
 
+def _check_tile(tile: Tile) -> None:
+    _require_range("a tile's size", tile.bytes, 0, limits.MAX_SHARED_BYTES)
+    for rows in tile.rows:
+        _require_range("the length of a tile's rows", rows.bytes, 1, limits.MAX_SHARED_BYTES)
+        _require_range("the number of a tile's rows", rows.repeats, 1, limits.MAX_SHARED_BYTES)
+        _require_range("the offset of a tile's rows", rows.offset, -(2**56), 2**56)
+        _require_range("the stride of a tile's rows", rows.stride, -(2**40), 2**40)
+    in_global = sum(rows.bytes * rows.repeats for rows in tile.rows)
+    _require_range("a tile's size in global memory", in_global, 0, limits.MAX_TILE_BYTES)
+
+
+def _check_role(instruction: Instruction) -> None:
+    role = instruction.role
+    _require(role in VALUES, f"unknown role {role!r}")
+    addresses = int(role in ("poll", "signal", "remote_store"))
+    _require(not role or instruction.addresses == addresses, f"the role {role} needs {addresses} addresses")
+    _require(bool(instruction.tiles) == role.startswith("tile"), "a copy, and only a copy, needs tiles")
+    for tile in instruction.tiles:
+        _check_tile(tile)
+
+
 @lru_cache(maxsize=2**14)
 def check_instruction(instruction: Instruction) -> None:
     _require(_OPCODE.fullmatch(instruction.opcode), f"{instruction.opcode!r} is not an opcode")
@@ -84,6 +105,7 @@ def check_instruction(instruction: Instruction) -> None:
     _require_range("the PC", instruction.pc, 0, 2**62)
     _require_range("the number of addresses", instruction.addresses, 0, 2)
     _require_range("the width", instruction.width, min(instruction.addresses, 1), limits.MAX_WIDTH)
+    _check_role(instruction)
     _require_range("the barrier", instruction.barrier, 0, limits.MAX_BARRIERS - 1)
     _require_range("the barrier's thread count", instruction.barrier_threads, 0, limits.MAX_THREADS)
     _require_range("the source line", instruction.line, 0, 2**31 - 1)
@@ -111,7 +133,7 @@ def check_kernel(kernel: Kernel) -> None:
 
 def accesses_before(program: Program) -> NDArray[np.int64]:
     """For each index of the program and its end, the accesses that the earlier instructions record."""
-    return np.cumsum([0, *(instruction.addresses for instruction in program)], dtype=np.int64)
+    return np.cumsum([0, *(instruction.recorded for instruction in program)], dtype=np.int64)
 
 
 @compiled

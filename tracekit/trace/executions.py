@@ -14,7 +14,7 @@ EXECUTION = np.dtype(
         ("instruction", "i4"),  # index into the program
         ("mask", "u4"),
         ("active", "u4"),
-        ("addresses", "u2"),  # equal to `Instruction.addresses`
+        ("addresses", "u2"),  # equal to `Instruction.recorded`
         ("inferred", "u2"),  # 0 or 1
     ]
 )

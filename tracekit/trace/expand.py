@@ -8,6 +8,7 @@ from tracekit.trace._compiled import compiled
 from tracekit.trace.chunk import END, LOOP, MAX_LOOP_DEPTH, WARP_SIZE, Chunk
 from tracekit.trace.executions import EXECUTION, Executions
 from tracekit.trace.kernel import Kernel
+from tracekit.trace.program import MAX_RECORDED
 
 _ROWS, _ACCESSES = 2**16, 2**14  # in a batch
 _WARP, _STEP, _DONE, _ACCESS, _DEPTH = range(5)  # the cursor; `_DONE` counts instructions of the step
@@ -26,7 +27,7 @@ def _fill(
 ) -> tuple[int, int]:
     warps, offsets, scripts, steps, accesses, patterns = chunk
     filled, touched = 0, 0
-    while cursor[_WARP] < len(warps) and filled < len(rows) and touched + 2 <= len(lanes):
+    while cursor[_WARP] < len(warps) and filled < len(rows) and touched + MAX_RECORDED <= len(lanes):
         warp, depth = warps[cursor[_WARP]], cursor[_DEPTH]
         script = scripts[warp["script"]]
         if cursor[_STEP] == script["steps"]:
@@ -66,7 +67,7 @@ def _fill(
 def expand_chunk(kernel: Kernel, chunk: Chunk) -> Iterator[Executions]:
     per_block = kernel.launch.warps_per_block
     numbers = (chunk.blocks[:, None] * per_block + np.arange(per_block)).ravel()
-    addresses = np.array([instruction.addresses for instruction in kernel.program], np.int64)
+    addresses = np.array([instruction.recorded for instruction in kernel.program], np.int64)
     arrays = chunk.warps, chunk.offsets, chunk.scripts, chunk.steps, chunk.accesses, chunk.patterns
     cursor, loops = np.zeros(_DEPTH + 1, np.int64), np.zeros((MAX_LOOP_DEPTH, _LOOP_ACCESS + 1), np.int64)
     while cursor[_WARP] < len(numbers):

@@ -16,8 +16,8 @@ from tracekit.trace.checks import check_chunk, check_kernel
 from tracekit.trace.chunk import Chunk
 from tracekit.trace.columns import Columns, decode, encode
 from tracekit.trace.kernel import Copy, Kernel, Launch, Trace
-from tracekit.trace.program import Control, Instruction, Program, Register
-from tracekit.trace.schema import CHUNK_COLUMNS, SCHEMA
+from tracekit.trace.program import Control, Instruction, Program, Register, Rows, Tile
+from tracekit.trace.schema import CHUNK_COLUMNS, SCHEMA, SCHEMA_V1
 
 # Small chunks share a batch: each batch costs time and a few kilobytes of its own.
 _BATCH_BYTES = 2**22
@@ -126,7 +126,10 @@ def _launch(row: dict[str, Any]) -> Launch:
 
 def _instruction(row: dict[str, Any]) -> Instruction:
     operands = {name: tuple(Register(**each) for each in row[name]) for name in ("destinations", "sources")}
-    row |= operands | {"control": row["control"] and Control(**row["control"])}
+    tiles = tuple(
+        Tile(tile["bytes"], tuple(Rows(**rows) for rows in tile["rows"])) for tile in row.get("tiles", ())
+    )
+    row |= operands | {"control": row["control"] and Control(**row["control"]), "tiles": tiles}
     return Instruction(**row)
 
 
@@ -135,7 +138,7 @@ class _StoredTrace(Sequence[Kernel]):
 
     def __init__(self, path: PathLike) -> None:
         self._path = path
-        self._reader = ArrowReader(path, SCHEMA)
+        self._reader = ArrowReader(path, SCHEMA, SCHEMA_V1)
         self._directory = self._reader.batch(len(self._reader) - 1)
         if not len(self._directory) or self._directory["launch"].null_count:
             raise InputError(f"{path}: the file is damaged (it does not end with its list of kernels)")

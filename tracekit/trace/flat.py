@@ -9,7 +9,7 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from tracekit.trace.counts import count_instructions
-from tracekit.trace.executions import Executions, set_lanes
+from tracekit.trace.executions import Executions, ranges, set_lanes
 from tracekit.trace.expand import expand
 from tracekit.trace.kernel import Kernel, Trace
 from tracekit.trace.opcodes import is_modelled, opcode_class
@@ -33,6 +33,8 @@ _FLAT: dict[str, Any] = {
     "inferred": pl.Boolean,
     "addresses": pl.List(pl.Int64),
     "shared_addresses": pl.List(pl.Int64),
+    "role": pl.String,
+    "values": pl.List(pl.Int64),
 }
 _OPERANDS = {"addresses": 0, "shared_addresses": 1}
 
@@ -45,24 +47,40 @@ def _static(kernel: Kernel) -> pl.DataFrame:
     return pl.DataFrame({name: [getattr(each, name) for each in kernel.program] for name in _STATIC}, _STATIC)
 
 
-def _addresses(batch: Executions, operand: int) -> pl.Series:
-    present = batch.rows["addresses"] > operand
+def _addresses(batch: Executions, addresses: np.ndarray, operand: int) -> pl.Series:
+    present = addresses > operand
     masks = batch.rows["mask"] * present
     values = batch.lanes[batch.first_accesses()[present] + operand][set_lanes(masks[present])]
     starts = np.append(0, np.bitwise_count(masks).cumsum(dtype=np.int64))
     return pl.Series(pa.LargeListArray.from_arrays(starts, values, mask=pa.array(~present)))
 
 
+def _values(batch: Executions, addresses: np.ndarray) -> pl.Series:
+    """What follows each row's addresses, for the first lane of its mask."""
+    masks = batch.rows["mask"]
+    counts = (batch.rows["addresses"] - addresses) * (masks != 0)
+    lanes = set_lanes(masks).argmax(axis=1).repeat(counts)
+    values = batch.lanes[ranges(batch.first_accesses() + addresses, counts), lanes]
+    starts = np.append(0, counts.cumsum())
+    return pl.Series(pa.LargeListArray.from_arrays(starts, values, mask=pa.array(counts == 0)))
+
+
 def _flat_frames(trace: Trace, columns: list[str]) -> Iterator[pl.DataFrame]:
     for kernel in trace:
-        static = _static(kernel)
+        static = _static(kernel).with_columns(
+            role=pl.Series([each.role for each in kernel.program], dtype=pl.String)
+        )
+        listed = np.array([each.addresses for each in kernel.program], np.int64)
         for batch in expand(kernel):
             rows = batch.rows
             block, warp = np.divmod(rows["warp"], kernel.launch.warps_per_block)
             dynamic = {name: rows[name].copy() for name in ("instruction", "mask", "active", "inferred")}
+            addresses = listed[rows["instruction"]]
             lists = {
-                name: _addresses(batch, operand) for name, operand in _OPERANDS.items() if name in columns
+                name: _addresses(batch, addresses, _OPERANDS[name]) for name in _OPERANDS.keys() & columns
             }
+            if "values" in columns:
+                lists["values"] = _values(batch, addresses)
             frame = pl.DataFrame({"block": block, "warp": warp, **dynamic, **lists})
             frame = frame.hstack(static[frame["instruction"]]).with_columns(launch=kernel.launch.number)
             yield frame.select(pl.col(name).cast(_FLAT[name]) for name in columns)
@@ -112,7 +130,7 @@ def instruction_counts(trace: Trace | Kernel) -> pl.DataFrame:
 
 def _summary(kernel: Kernel) -> dict[str, Any]:
     launch, counts = kernel.launch, count_instructions(kernel)
-    unmodelled = np.array([not is_modelled(each.opcode) for each in kernel.program], bool)
+    unmodelled = np.array([not is_modelled(each) for each in kernel.program], bool)
     accessing = np.array([each.addresses > 0 for each in kernel.program], bool)
     return {
         "launch": launch.number,

@@ -8,6 +8,7 @@ from tracekit.native import lowest_bit
 from tracekit.trace._compiled import compiled
 from tracekit.trace.chunk import END, LOOP, MAX_LOOP_DEPTH, RUN, WARP_SIZE
 from tracekit.trace.executions import Executions
+from tracekit.trace.program import MAX_RECORDED
 
 # Steps and accesses are integer matrices here, so that whole stretches of them hash and compare alike.
 KIND, INFERRED, FIRST, COUNT, MASK, ACTIVE = range(6)
@@ -222,7 +223,7 @@ def fold(executions: Executions) -> Folded:
     accesses[:, BASE], candidates, patterns = _split_bases(lanes, masks.astype(np.int64))
     numbers, distinct = intern(patterns)
     accesses[:, PATTERN] = numbers[candidates]
-    operands = 2 * rows["instruction"][owners] + np.arange(len(owners)) - first_access[owners]
+    operands = MAX_RECORDED * rows["instruction"][owners] + np.arange(len(owners)) - first_access[owners]
     accesses[:, GROUP] = np.where(masks, operands + 1, NO_LANES)
 
     warps = heads["warp"]

@@ -9,6 +9,7 @@ MAX_BARRIERS = 16  # a block
 MAX_PROGRAM = 2**19  # static instructions in a kernel
 MAX_OPERANDS = 16  # destinations, or sources, of an instruction
 MAX_WIDTH = 128  # bytes a lane
+MAX_TILE_BYTES = 2**23  # of global memory, in one TMA copy
 MAX_WARP_INSTRUCTIONS = 2**36  # executed by one warp
 MAX_CHUNK_INSTRUCTIONS = 2**48  # executed by one chunk, so that counts stay far inside 64 bits
 MAX_CHUNK_BYTES = 2**27  # a chunk holds whole blocks, so this also bounds one block once folded

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from tracekit.trace.program import Space
+from tracekit.trace.program import Instruction, Space
 
 _CLASSES = {
     "fp32": "FADD FADD32I FFMA FFMA32I FMUL FMUL32I FMAD FSWZ FSWZADD RRO",
@@ -40,19 +40,11 @@ _CLASSES = {
 }
 _CLASS_OF = {mnemonic: name for name, mnemonics in _CLASSES.items() for mnemonic in mnemonics.split()}
 
-# The tensor memory accelerator, warp-group matrix products, transaction barriers and clusters.
-_UNMODELLED: tuple[str, ...] = (
-    "UTMA",
-    "UBLK",
-    "HGMMA",
-    "IGMMA",
-    "BGMMA",
-    "QGMMA",
-    "WARPGROUP",
-    "SYNCS",
-    "UCGABAR",
-)
-_UNMODELLED += ("STAS", "REDAS", "ARRIVES")
+# TMA, bulk copies and mbarriers do nothing in the engine unless the trace has their operands.
+_NEED_OPERANDS = (
+    "UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED", "STAS", "REDAS", "ARRIVES", "SYNCS.ARRIVE",
+    "SYNCS.PHASECHK",
+)  # fmt: skip
 
 _SPACES: dict[Space, str] = {
     "global": "LDG STG LDGSTS ATOMG RED REDG LDU",
@@ -78,9 +70,10 @@ def opcode_class(opcode: str) -> str | None:
     return _CLASS_OF.get(name)
 
 
-def is_modelled(opcode: str) -> bool:
-    """False for an unknown opcode, and for one whose mechanism the engine lacks."""
-    return opcode_class(opcode) is not None and not opcode.startswith(_UNMODELLED)
+def is_modelled(instruction: Instruction) -> bool:
+    """False for an unknown opcode, and for an asynchronous one whose operands were not recorded."""
+    lacks_operands = instruction.opcode.startswith(_NEED_OPERANDS) and not instruction.role
+    return opcode_class(instruction.opcode) is not None and not lacks_operands
 
 
 def opcode_space(opcode: str) -> Space:

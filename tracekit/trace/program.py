@@ -2,7 +2,37 @@
 
 from typing import Literal, NamedTuple
 
-Space = Literal["", "global", "shared", "local", "constant", "texture"]
+# `cluster` is the shared memory of another block of the cluster.
+Space = Literal["", "global", "shared", "local", "constant", "texture", "cluster"]
+Role = Literal[
+    "", "init", "arrive", "arrive_and_drop", "arrive_after_copies", "wait", "tile_load", "tile_prefetch",
+    "tile_store", "tile_reduce", "tile_send", "remote_store", "poll", "signal",
+]  # fmt: skip
+
+# The numbers that an instruction of each role records after its addresses, one for each lane.
+VALUES: dict[Role, tuple[str, ...]] = {
+    "": (),
+    # An mbarrier. Its phase ends when its arrivals are in, and as many bytes have come as were expected.
+    "init": ("barrier", "arrivals"),
+    "arrive": ("barrier", "arrivals", "bytes"),  # that it is to expect; negative for bytes that have come
+    "arrive_and_drop": ("barrier", "arrivals", "bytes"),
+    "arrive_after_copies": ("barrier", "arrivals", "bytes"),  # once the warp's earlier cp.async have landed
+    "wait": ("barrier", "parity"),  # of the phase to wait for; NO_WAIT for a test that failed and went on
+    # TMA and bulk copies, by the first lane. `tile` is an index into the instruction's `tiles`.
+    "tile_load": ("address", "tile", "barrier", "multicast"),  # a mask of ranks; 0 for the barrier's block
+    "tile_prefetch": ("address", "tile"),
+    "tile_store": ("address", "tile"),
+    "tile_reduce": ("address", "tile"),
+    "tile_send": ("address", "tile", "barrier"),  # to the shared memory of the barrier's block
+    "remote_store": ("barrier",),  # st.async and red.async: each lane's bytes count towards its barrier
+    # A spin-wait on memory. The load waits until its address has been signalled this often in the kernel.
+    "poll": ("signals",),
+    "signal": (),
+}
+MAX_RECORDED = 4
+NO_WAIT = -1
+# An address in a cluster's shared memory is `rank << RANK_SHIFT | offset`. A lone block has rank 0.
+RANK_SHIFT = 24
 
 ZERO_REGISTERS = frozenset({"RZ", "R255", "URZ", "UR63", "PT", "UPT"})
 
@@ -25,6 +55,22 @@ class Control(NamedTuple):
     reuse_mask: int  # source operands kept in the reuse cache
 
 
+class Rows(NamedTuple):
+    """`repeats` stretches of `bytes`, `stride` apart, the first at `offset` from the copy's address."""
+
+    offset: int
+    bytes: int
+    repeats: int = 1
+    stride: int = 0
+
+
+class Tile(NamedTuple):
+    """What one TMA or bulk copy moves."""
+
+    bytes: int  # in shared memory, so with the zeros that stand for what lies outside the tensor
+    rows: tuple[Rows, ...]  # in global memory
+
+
 class Instruction(NamedTuple):
     pc: int
     opcode: str  # with its dotted modifiers
@@ -42,6 +88,13 @@ class Instruction(NamedTuple):
     line: int = 0  # 0 when unknown
     operands: str | None = None  # the full SASS operand text, where the source gave it
     control: Control | None = None
+    role: Role = ""
+    tiles: tuple[Tile, ...] = ()
+
+    @property
+    def recorded(self) -> int:
+        """The accesses that a script lists for each execution: the addresses, then the role's values."""
+        return self.addresses + len(VALUES[self.role])
 
     @property
     def text(self) -> str:

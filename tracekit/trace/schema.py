@@ -40,7 +40,7 @@ _LAUNCH = _record(
     notes=_PAIRS,
     optional=("carve_out_bytes", "caches"),
 )
-_INSTRUCTION = _record(
+_INSTRUCTION_V1 = _record(
     pc=_I64,
     opcode=_TEXT,
     destinations=_REGISTERS,
@@ -61,6 +61,8 @@ _INSTRUCTION = _record(
     ),
     optional=("immediate", "operands", "control"),
 )
+_TILE = _record(bytes=_I64, rows=_list(_record(offset=_I64, bytes=_I64, repeats=_I64, stride=_I64)))
+_INSTRUCTION = pa.struct([*_INSTRUCTION_V1, *_record(role=_TEXT, tiles=_list(_TILE))])
 
 KERNEL_COLUMNS = {
     "launch": _LAUNCH,
@@ -89,4 +91,6 @@ CHUNK_COLUMNS = {
     ),
     "patterns": _list(_record(delta=_I64)),
 }
-SCHEMA = stamped(pa.schema({"kernel": _I32} | KERNEL_COLUMNS | CHUNK_COLUMNS), "trace", 1)
+_COLUMNS = {"kernel": _I32} | KERNEL_COLUMNS | CHUNK_COLUMNS
+SCHEMA = stamped(pa.schema(_COLUMNS), "trace", 2)
+SCHEMA_V1 = stamped(pa.schema(_COLUMNS | {"program": _list(_INSTRUCTION_V1)}), "trace", 1)

@@ -242,6 +242,6 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
             fields[role] = len(distinct)
             operands += distinct
         rows.append(tuple((zeros | fields).values()))
-        unmodelled.append(not (native and is_modelled(instruction.opcode)))
+        unmodelled.append(not (native and is_modelled(instruction)))
     ops = np.array(rows, layout(Op))
     return Decoded(ops, np.array(operands, np.int64), len(entries), np.array(unmodelled, bool))

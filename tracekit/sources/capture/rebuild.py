@@ -101,7 +101,7 @@ def _launch(recorded: RecordedLaunch, functions: list[Function], dynamic_shared:
 
 def _gaps(expansion: Expansion, flow: Flow, runs: NDArray[np.int64]) -> Iterator[str]:
     ran = [(node, flow.program[node]) for node in np.flatnonzero(runs).tolist()]
-    if names := sorted({mnemonic(i.opcode) for _, i in ran if not is_modelled(i.opcode)}):
+    if names := sorted({mnemonic(i.opcode) for _, i in ran if not is_modelled(i)}):
         yield f"uses instructions that the engine does not model: {', '.join(names)}"
     unplaced = {
         mnemonic(i.opcode)
