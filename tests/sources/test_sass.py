@@ -5,6 +5,8 @@ import pytest
 import tracekit
 from tracekit.sources.sass import read_listing
 from tracekit.sources.sass_operands import parse_instruction
+from tracekit.trace.checks import check_instruction
+from tracekit.trace.opcodes import is_modelled, opcode_class
 from tracekit.trace.program import Control
 
 LISTING = Path(__file__).with_name("vecadd.sass")
@@ -35,12 +37,30 @@ def names(registers):
         ("REDG.E.ADD.STRONG.GPU desc[UR4][R6.64], R3", "", "R6x2 R3 UR4x2"),
         ("LDGSTS.E.BYPASS.128 [R1], desc[UR4][R8.64], P0", "", "R1 R8x2 P0 UR4x2"),
         ("BRA !P2, 0x80", "", "P2"),
+        # Blackwell
+        ("LDG.E.ENL2.256 R12, R8, desc[UR4][R2.64]", "R12x4 R8x4", "R2x2 UR4x2"),
+        ("STG.E.ENL2.256 desc[UR4][R4.64], R8, R12", "", "R4x2 R8x4 R12x4 UR4x2"),
+        ("ATOMS.CAST.SPIN.64 P0, [R13], R8, R10", "P0", "R13 R8x2 R10x2"),
+        ("ISETP.GE.S64.AND P1, PT, R2.reuse, UR6, PT", "P1 PT", "R2x2 UR6x2 PT"),
+        ("IMNMX.S64 PT, PT, R4, R2, R6, !PT, !PT", "PT PT R4x2", "R2x2 R6x2 PT PT"),
+        ("FMUL2 R14, R14.F32x2.HI_LO, R6.F32", "R14x2", "R14x2 R6"),
+        ("LDCU.128 UR76, c[0x0][0x470]", "UR76x4", ""),
+        ("FFMA R5, R5, R5, UR63", "R5", "R5 R5 UR62x2"),
+        ("LDTM.x4 R4, tmem[UR6]", "R4x4", "UR6"),
+        ("STTM.x4 tmem[UR6+0x4], R4", "", "R4x4 UR6"),
     ],
 )
 def test_operands(text, written, read):
     instruction = parse_instruction(text)
     assert (names(instruction.destinations), names(instruction.sources)) == (written, read)
     assert instruction.text == text
+    check_instruction(instruction)
+
+
+def test_tensor_memory_is_known_but_not_modelled():
+    product = parse_instruction("UTCHMMA gdesc[UR10], gdesc[UR10], tmem[UR6], tmem[UR4], idesc[UR5], UPT")
+    assert opcode_class(product.opcode) and not is_modelled(product)
+    assert is_modelled(parse_instruction("CREDUX.MAX.S32 UR6, R0"))
 
 
 def test_guards_barriers_and_immediates():

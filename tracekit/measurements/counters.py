@@ -26,7 +26,7 @@ _SAME = {
     "l2_read_sectors": ("lts__t_sectors_srcunit_tex_op_read.sum",),
     "l2_read_hit_sectors": ("lts__t_sectors_srcunit_tex_op_read_lookup_hit.sum",),
     "l2_write_sectors": ("lts__t_sectors_srcunit_tex_op_write.sum", "l2_l1_write_transactions",
-                         "l2_write_transactions_(l1_write_requests)"),
+                         "l2_tex_write_transactions", "l2_write_transactions_(l1_write_requests)"),
     "shared_wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",),
     "dram_read_bytes": ("dram__bytes_read.sum", "dram__bytes_op_read.sum", "dram_read_bytes"),
     "dram_write_bytes": ("dram__bytes_write.sum", "dram__bytes_op_write.sum", "dram_write_bytes"),

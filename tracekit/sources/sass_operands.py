@@ -20,10 +20,14 @@ def _result_count(opcode: str, operands: list[str]) -> int:
     """How many of the leading operands are written."""
     name = mnemonic(opcode)
     is_predicate = [bool(_PREDICATE.fullmatch(operand)) for operand in operands]
-    if name in ("SYNCS", "BMOV"):
+    if name in ("SYNCS", "BMOV", "LDT", "LDTM"):
         return int(bool(operands and _REGISTER.fullmatch(operands[0])))
     if not operands or (opcode_class(opcode) in _WITHOUT_RESULT) != (name in _EXCEPTIONS):
         return 0
+    if opcode_class(opcode) in ("load", "atomic") and any("[" in operand for operand in operands):
+        return next(place for place, operand in enumerate(operands) if "[" in operand)
+    if name in ("IMNMX", "UIMNMX") and is_predicate[0]:  # Blackwell's: two predicates, then the result
+        return 3
     if is_predicate[0]:  # then a second predicate or a register is written too
         return 1 if name in ("FCHK", "VOTE", "VOTEU", "STSCUL") else 2
     if name in ("TEX", "TLD", "TLD4", "TXD") and len(operands) > 5:  # from Volta on, in two halves
@@ -37,6 +41,11 @@ def _predicate_set(operands: list[str]) -> list[str]:
     mask = int(operands[-1], 16) if _INTEGER.fullmatch(operands[-1]) else 0x7F
     prefix = "UP" if "UPR" in operands else "P"
     return [f"{prefix}{number}" for number in range(7) if mask >> number & 1]
+
+
+def _nonzero(register: Register) -> Register:
+    """Blackwell's UR63 is an ordinary register. In a trace that name means zero, so give its pair."""
+    return Register("UR62", 2) if register.name == "UR63" else register
 
 
 def _registers(opcode: str, operands: list[str]) -> tuple[tuple[Register, ...], tuple[Register, ...]]:
@@ -54,8 +63,12 @@ def _registers(opcode: str, operands: list[str]) -> tuple[tuple[Register, ...], 
         else:
             read += names or [""]
     destinations, sources = widen(opcode, written, read)
+    # A 32-bit offset, or one float that a packed instruction uses for both halves.
     narrow = {name for name in read if any(f"[{name}.U32" in operand for operand in operands)}
-    return destinations, (*(Register(r.name) if r.name in narrow else r for r in sources), *uniform)
+    paired = {name for each in operands if not each.endswith(".F32") for name in _REGISTER.findall(each)}
+    narrow |= set(read) - paired if mnemonic(opcode).endswith("2") else set()
+    sources = (*(Register(r.name) if r.name in narrow else r for r in sources), *uniform)
+    return tuple(map(_nonzero, destinations)), tuple(map(_nonzero, sources))
 
 
 @lru_cache(maxsize=2**16)

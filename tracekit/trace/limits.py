@@ -17,4 +17,4 @@ MAX_LINE_BYTES = 2**16
 MAX_TEXT_BYTES = 2**40  # one text file, decompressed
 
 # Registers in each file, the zero register included.
-REGISTER_FILES = {"R": 256, "UR": 64, "P": 8, "UP": 8}
+REGISTER_FILES = {"R": 256, "UR": 256, "P": 8, "UP": 8}

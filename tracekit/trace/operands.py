@@ -13,6 +13,9 @@ _SIZE = re.compile(r"[USFB]?(8|16|32|64|128|256)(?:x(2|4))?")
 _NUMBER_TYPE = re.compile(r"(?:BF|TF|[USF])(8|16|32|64)")
 _SHAPE = re.compile(r"(16|8)(8)(\d+)")
 _GROUP_SHAPE = re.compile(r"64x(\d+)x\d+")
+_REPEATS = re.compile(r"x([1-9]\d{0,2})")
+_PACKED = ("FADD2", "FMUL2", "FFMA2")  # two floats in a pair of registers
+_MAY_BE_WIDE = ("MOV", "UMOV", "IADD", "UIADD3", "SEL", "USEL", "ISETP", "UISETP", "IMNMX", "UIMNMX")
 
 Spans = tuple[tuple[int, ...], tuple[int, ...]]  # of destinations and of sources; any further ones are 1
 
@@ -39,6 +42,8 @@ def _memory_spans(opcode: str, name: str, modifiers: list[str]) -> Spans:
     address = 2 if "E" in modifiers and opcode_space(opcode) in ("global", "") else 1
     if name == "LDGSTS":
         return (), (1, address)
+    if data == 8:  # named as two halves
+        return (4, 4), (address,) if name.startswith("LD") else (address, 4, 4)
     return (data,), (address,) if name.startswith("LD") else (address, data, data)
 
 
@@ -63,7 +68,8 @@ def _matrix_spans(name: str, modifiers: list[str]) -> Spans:
     if len(sizes) != 3 or not all(size.isdecimal() for size in sizes):
         return (), ()
     m, n, k = map(int, sizes)
-    bits = {"DMMA": 64, "BMMA": 1, "QMMA": 8, "IMMA": 4 if {"S4", "U4"} & set(modifiers) else 8}.get(
+    integer_bits = 4 if {"S4", "U4"} & set(modifiers) else 8
+    bits = {"DMMA": 64, "BMMA": 1, "QMMA": 8, "OMMA": 4, "IMMA": integer_bits}.get(
         name, 32 if "TF32" in modifiers else 16
     )
     sum_bits = 64 if name == "DMMA" else 16 if "F16" in modifiers and "F32" not in modifiers else 32
@@ -86,13 +92,16 @@ def _spans(opcode: str) -> Spans:
         return _matrix_spans(name, modifiers)
     if name in ("IMAD", "UIMAD") and ("WIDE" in modifiers or "HI" in modifiers):
         return (2 if "WIDE" in modifiers else 1,), (1, 1, 2)
-    if name in ("LDC", "ULDC"):
+    if name in ("LDC", "ULDC", "LDCU"):
         return (max(access_width(opcode) // 4, 1),), ()
+    if name in ("LDTM", "STTM"):
+        count = next((int(m[1]) for m in map(_REPEATS.fullmatch, modifiers) if m), 1)
+        return (count,), (1, count) if name == "STTM" else ()
     if name in ("CS2R", "CS2UR"):
         return (1 if "32" in modifiers else 2,), ()
     if name == "LEPC":
         return (2,), ()
-    if name in ("MOV", "UMOV", "IADD", "UIADD3") and "64" in modifiers:
+    if name in _PACKED or (name in _MAY_BE_WIDE and {"64", "S64", "U64"} & set(modifiers)):
         return (2,), (2, 2, 2)
     return (), ()
 

@@ -34,7 +34,8 @@ NO_WAIT = -1
 # An address in a cluster's shared memory is `rank << RANK_SHIFT | offset`. A lone block has rank 0.
 RANK_SHIFT = 24
 
-ZERO_REGISTERS = frozenset({"RZ", "R255", "URZ", "UR63", "PT", "UPT"})
+# Tracers give the zero registers by number. URZ is 63 up to Hopper, and 255 from Blackwell on.
+ZERO_REGISTERS = frozenset({"RZ", "R255", "URZ", "UR63", "UR255", "PT", "UPT"})
 
 
 class Register(NamedTuple):
