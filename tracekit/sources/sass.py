@@ -126,7 +126,9 @@ def _agrees(traced: Instruction, listed: Instruction | None) -> bool:
 def _restored(traced: Instruction, listed: Instruction) -> Instruction:
     """Only the trace knows which accesses it recorded, and where generic ones fell."""
     source = listed if listed.line else traced
-    recorded = ("space", "width", "addresses", "function", "role", "tiles")
+    recorded: tuple[str, ...] = ("space", "width", "addresses", "function", "role", "tiles")
+    if traced.barrier or traced.barrier_threads:  # the listing cannot give those that lie in registers
+        recorded += ("barrier", "barrier_threads")
     kept = {name: getattr(traced, name) for name in recorded}
     return listed._replace(**kept, file=source.file, line=source.line)
 

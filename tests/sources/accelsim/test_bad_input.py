@@ -41,7 +41,7 @@ def test_a_bad_line_is_named_with_its_cause(kernel_file, line, cause):
         ("grid dim = (1,1,1)", "grid dim = (65536,65536,1)", "line 3: bad grid dim"),
         ("block dim = (32,1,1)", "block dim = (32,x,1)", "line 4: block dim"),
         ("-nregs = 16\n", "", "no '-nregs' line.*--registers"),
-        ("version = 5", "version = 6", "line 12: tracer version '6'"),
+        ("version = 5", "version = 7", "line 12: tracer version '7'"),
         ("#END_TB", "\n" * 2**21, "blank or comments"),
     ],
     ids=lambda value: value[:25],

@@ -12,7 +12,7 @@ from tracekit.trace import limits
 from tracekit.trace.checks import check_launch
 from tracekit.trace.kernel import Launch, Trace
 
-NEWEST_VERSION = 5
+NEWEST_VERSION = 6
 _FIRST_BODY_LINE = re.compile(rb"^[ \t]*(#BEGIN_TB|\d+[ \t]+[0-9a-f]+[ \t])", re.MULTILINE | re.IGNORECASE)
 _CONTEXT = re.compile(r"ctx_0x([0-9a-f]{1,16})", re.IGNORECASE)
 
@@ -131,7 +131,7 @@ def read_header(path: Path, text: bytes, overrides: Overrides) -> Header:
         )
     number, stated = entries.get("accelsim tracer version", (0, "0"))
     if not re.fullmatch(r"\d+(\.\d+)?", stated) or float(stated) > NEWEST_VERSION:
-        raise InputError(f"{path}, line {number}: tracer version {stated[:20]!r} is not one of 1.2 to 5")
+        raise InputError(f"{path}, line {number}: tracer version {stated[:20]!r} is not one of 1.2 to 6")
     versions = ("accelsim tracer version", "nvbit version")
     context = _CONTEXT.search(path.name)
     launch = replace(

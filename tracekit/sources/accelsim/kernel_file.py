@@ -12,10 +12,15 @@ import numpy as np
 from tracekit.compile_notice import announce_compilation
 from tracekit.errors import InputError
 from tracekit.native import layout, records
-from tracekit.sources.accelsim import scan
+from tracekit.sources.accelsim import fields, scan, structure
 from tracekit.sources.accelsim.async_copies import AsyncCopyPairs
+from tracekit.sources.accelsim.fields import ALWAYS, NEVER, SOMETIMES
 from tracekit.sources.accelsim.header import Header, Overrides, read_header
-from tracekit.sources.accelsim.program import ProgramBuilder
+from tracekit.sources.accelsim.mbarriers import Values
+from tracekit.sources.accelsim.program import ProgramBuilder, Site
+from tracekit.sources.accelsim.spins import Spins
+from tracekit.sources.accelsim.tiles import Tiles
+from tracekit.sources.accelsim.tracez import tracez_blocks
 from tracekit.sources.text import LineError, text_blocks
 from tracekit.trace.chunk import WARP_SIZE, Chunk
 from tracekit.trace.executions import EXECUTION, Executions
@@ -25,12 +30,13 @@ from tracekit.trace.pack import BlockTooLarge, pack
 from tracekit.trace.program import Program
 from tracekit.trace.sort import sort_by_warp
 
-_ROWS, _ACCESSES, _DISCOVERIES = 2**15, 2**12, 2**10  # read at a time
+_ROWS, _ACCESSES, _DISCOVERIES, _COPIES = 2**15, 2**12, 2**10, 2**10  # read at a time
 _LEADING_NUMBERS = re.compile(
     rb"^[ \t]*((?:\d+[ \t]+){0,16}?)[0-9a-f]{4,16}[ \t]+[0-9a-f]{8}[ \t]+\d+[ \t]+[A-Z]", re.MULTILINE | re.I
 )
-_COORDINATES = 4
+_HOPPER = 90
 _ENDINGS = ("EXIT", "KILL", "BPT", "RET")
+_CUT_LINE = "the file is cut short in this line"
 _PARTIAL = "the file is cut short (--partial imports what there is)"
 
 announce_compilation(scan.scan, "the importer", seconds=10)
@@ -41,13 +47,21 @@ def _scanner(header: Header, body: bytes) -> np.ndarray:
     launch, grouped = header.launch, body.lstrip().startswith(b"#")
     first = _LEADING_NUMBERS.search(body)
     leading = len(first[1].split()) - header.line_info if first else 0
-    immediates = scan.ALWAYS if header.version >= 5 else scan.SOMETIMES if header.version >= 4 else scan.NEVER
-    scanner = records(scan.Scanner, 1)
+    immediates = ALWAYS if header.version >= 5 else SOMETIMES if header.version >= 4 else NEVER
+    cluster_columns = not grouped and leading >= scan.COORDINATES + scan.CLUSTER_COLUMNS
+    scanner = records(fields.Scanner, 1)
     settings = {
         "grouped": grouped,
-        "leading": max(leading, 0 if grouped else _COORDINATES),
+        "leading": max(leading, 0 if grouped else scan.COORDINATES),
         "line_info": header.line_info,
         "immediates": immediates,
+        "second_immediates": SOMETIMES if header.version >= 5 else NEVER,
+        "modern": header.version >= 6 or cluster_columns,
+        "cluster_columns": cluster_columns,
+        # Hopper's window has 32 bits of address, with the rank above the offset.
+        "cluster_window": launch.architecture >= _HOPPER
+        and launch.shared_base
+        and not launch.shared_base % 2**32,
         **dict(zip(("grid_x", "grid_y", "grid_z"), launch.grid, strict=True)),
         "warps_per_block": launch.warps_per_block,
         "shared_base": launch.shared_base,
@@ -55,8 +69,17 @@ def _scanner(header: Header, body: bytes) -> np.ndarray:
     }
     for name, value in settings.items():
         scanner[name] = value
-    scan.start(scanner)
+    structure.start(scanner)
     return scanner
+
+
+def _cluster(state: np.void, grid: tuple[int, int, int]) -> tuple[int, int, int]:
+    """Clusters tile the grid, which tells their size even if the blocks at their edge are missing."""
+    x, y, z = (
+        next((size for size in range(seen, structure.MAX_CLUSTER_BLOCKS + 1) if blocks % size == 0), seen)
+        for seen, blocks in zip((max(int(state[f"cluster_{axis}"]), 1) for axis in "xyz"), grid, strict=True)
+    )
+    return x, y, z
 
 
 def _filled(buffer: np.ndarray, used: int) -> np.ndarray:
@@ -69,7 +92,7 @@ class KernelFile:
 
     def __init__(self, path: Path, overrides: Overrides, partial: bool, progress: Callable[[float], None]):
         self._path, self._partial = path, partial
-        self._blocks = text_blocks(path, progress)
+        self._blocks = (tracez_blocks if path.suffix.lower() == ".tracez" else text_blocks)(path, progress)
         try:
             opening = next(self._blocks, b"")
         except LineError as error:
@@ -81,47 +104,92 @@ class KernelFile:
         self._state["line"] = 1 + opening.count(b"\n", 0, self._header.end)
         self._builder = ProgramBuilder()
         self._pairs = AsyncCopyPairs(self._builder.instructions)
+        self._tiles, self._spins = Tiles(), Spins(self._builder.instructions)
+        self._values = Values(self._builder.instructions)
+        self._doubts: Counter[str] = Counter()  # caveats that the kernel's notes keep
         self.unknown_opcodes: Counter[str] = Counter()  # warp instructions
         self.caveats: Counter[str] = Counter()
 
     @property
     def launch(self) -> Launch:
         launch = self._header.launch
-        return replace(launch, functions=self._builder.functions(launch.name))
+        notes = dict(launch.notes)
+        if self._spins.dropped:
+            notes["dropped polls"] = f"{self._spins.dropped} instructions"
+        if self._doubts:
+            notes["caveats"] = "; ".join(f"{count:,} {caveat}" for caveat, count in self._doubts.items())
+        functions, cluster = self._builder.functions(launch.name), _cluster(self._state, launch.grid)
+        return replace(launch, functions=functions, cluster=cluster, notes=notes)
 
     @property
     def program(self) -> Program:
-        return tuple(self._builder.instructions)
+        return self._tiles.added_to(self._builder.instructions)
 
     def _error(self, cause: object, ahead: int = 0) -> InputError:
         return InputError(f"{self._path}, line {self._state['line'] + ahead}: {cause}")
 
     def _discover(self, text: bytes, discoveries: np.ndarray) -> None:
-        for line, start, end, pc, source_line, width, has_value, value, window in discoveries.tolist():
+        for line, start, end, *site in discoveries.tolist():
             try:
-                immediate = value if has_value else None
-                self._builder.add(text[start:end], pc, source_line, width, immediate, window)
+                self._builder.add(text[start:end], Site(*site))
             except InputError as error:
                 raise InputError(f"{self._path}, line {line}: {error}") from None
 
+    def _read_copies(self, text: bytes, copies: np.ndarray, lanes: np.ndarray, is_whole: bool) -> None:
+        for line, start, end, index, access in copies.tolist():
+            try:
+                values = self._tiles.read(index, self._builder.instructions[index], text[start:end])
+            except InputError as error:
+                cause = error if is_whole or end < len(text) - 1 else _CUT_LINE
+                raise InputError(f"{self._path}, line {line}: {cause}") from None
+            lanes[access : access + len(values)] = np.array(values)[:, None]
+
     def _scan(self) -> Iterator[Executions]:
         state, table = self._state, np.zeros((0, 2), np.int64)
-        discoveries = np.empty(_DISCOVERIES, layout(scan.Discovery))
+        discoveries = np.empty(_DISCOVERIES, layout(fields.Discovery))
+        copies = np.empty(_COPIES, layout(fields.CopyRecord))
         for block in filter(None, chain([self._body], self._blocks)):
             text = block if block.endswith(b"\n") else block + b"\n"
-            state["at"] = 0
+            letters, state["at"] = np.frombuffer(text, np.uint8), 0
             while state["at"] < len(text):
                 rows, lanes = np.empty(_ROWS, EXECUTION), np.empty((_ACCESSES, WARP_SIZE), np.int64)
                 table = scan.with_room(table, int(state["instructions"]) + _DISCOVERIES)
                 try:
-                    scan.scan(np.frombuffer(text, np.uint8), self._scanner, table, discoveries, rows, lanes)
+                    scan.scan(letters, self._scanner, table, discoveries, rows, lanes, copies)
                 except ValueError as error:
                     cut_short = text is not block and text.find(b"\n", state["at"]) == len(block)
-                    raise self._error("the file is cut short in this line" if cut_short else error) from None
+                    raise self._error(_CUT_LINE if cut_short else error) from None
                 self._discover(text, discoveries[: state["discoveries"]])
+                self._read_copies(text, copies[: state["copies"]], lanes, text is block)
                 yield Executions(_filled(rows, state["rows"]), _filled(lanes, state["accesses"]))
-        if scan.inside_block(state) and not self._partial:
+        if structure.inside_block(state) and not self._partial:
             raise self._error(f"the last block has no #END_TB: {_PARTIAL}", -1)
+
+    def _with_roles(self, batches: Iterator[Executions]) -> Iterator[Executions]:
+        """Older files pass straight through. The first batch shows which sort this is."""
+        for first in batches:
+            rest = chain([first], batches)
+            if len(first):
+                yield from (
+                    self._spins.collapsed(map(self._values.given, rest)) if self._state["modern"] else rest
+                )
+
+    def _count_doubts(self, executed: list[int]) -> None:
+        lacking = sum(
+            count
+            for instruction, count in zip(self._builder.instructions, executed, strict=True)
+            if instruction.opcode.startswith(("SYNCS.EXCH", "SYNCS.ARRIVE", "SYNCS.PHASECHK", "ARRIVES"))
+            and not instruction.role
+        )
+        unknown = sum(executed[index] for index in self._builder.unknown_barriers)
+        self._doubts += {
+            "mbarrier instructions lack the register values of tracer version 6, so no warp waits for them "
+            "or for their copies": lacking,
+            "barriers depend on a register whose value the file lacks, and hold no warp": unknown,
+            "lone tests of an mbarrier are taken to have passed": self._spins.lone_tests,
+            "polls of memory are kept as plain accesses, which wait for nobody": self._spins.plain_polls,
+            "copies lack their address, and touch no global memory": self._tiles.unplaced,
+        }
 
     def _watch(self, batches: Iterator[Executions]) -> Iterator[Executions]:
         """Count unknown opcodes, and notice a raw file whose warps stop before their end."""
@@ -140,6 +208,8 @@ class KernelFile:
         for instruction, count in zip(instructions, executed.tolist(), strict=True):
             if opcode_class(instruction.opcode) is None:
                 self.unknown_opcodes[mnemonic(instruction.opcode)] += count
+        if self._state["modern"]:
+            self._count_doubts(executed.tolist())
         endings.update(last["instruction"].tolist())
         if not self._partial and any(mnemonic(instructions[i].opcode) not in _ENDINGS for i in endings):
             raise self._error(f"some warps never reach EXIT: {_PARTIAL}", -1)
@@ -149,7 +219,9 @@ class KernelFile:
         batches = self._scan() if state["grouped"] else sort_by_warp(self._scan())
         blocks, last_block = 0, int(state["last_block"])
         try:
-            for chunk in pack(self._watch(self._pairs.merged(batches)), launch.warps_per_block):
+            for chunk in pack(
+                self._watch(self._pairs.merged(self._with_roles(batches))), launch.warps_per_block
+            ):
                 blocks, last_block = blocks + len(chunk.blocks), int(chunk.blocks[-1])
                 yield chunk
         except LineError as error:
@@ -162,6 +234,7 @@ class KernelFile:
             raise self._error(
                 f"only {blocks:,} of the grid's {launch.blocks:,} blocks are here: {_PARTIAL}", -1
             )
+        self.caveats += self._doubts
         self.caveats += {
             "blocks have no instructions in the trace, and are left out": launch.blocks - blocks,
             "lines have extra fields of a modified tracer, which are ignored": int(state["extended_lines"]),

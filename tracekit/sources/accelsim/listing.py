@@ -65,7 +65,7 @@ def _read_folder(folder: Path) -> list[Entry]:
     for path in files:
         if _KERNEL_FILE.fullmatch(path.name):
             launch, _, ending = path.name.lower().rpartition(".trace")
-            if ending.startswith("g") or launch not in launches:
+            if ending.startswith(("g", "z")) or launch not in launches:
                 launches[launch] = path
     if not launches and (folder / "traces").is_dir():  # where the tracer puts them
         return _read_folder(folder / "traces")
@@ -80,7 +80,5 @@ def find_kernel_files(source: Path, is_list: bool) -> list[Entry]:
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
     if not entries:
-        raise InputError(f"{source}: found no kernel files (kernel-N.traceg or kernel-N.trace, plain or xz)")
-    if binary := next((entry.path for entry in entries if entry.path.suffix == ".tracez"), None):
-        raise InputError(f"{binary}: the binary .tracez format is not supported; import the raw .trace files")
+        raise InputError(f"{source}: found no kernel files (kernel-N.tracez, .traceg or .trace, plain or xz)")
     return entries

@@ -2,20 +2,53 @@
 
 from collections import defaultdict
 from functools import lru_cache
+from typing import NamedTuple
 
 from tracekit.errors import InputError
+from tracekit.sources.accelsim import mbarriers, tiles
 from tracekit.trace.checks import check_instruction
-from tracekit.trace.opcodes import opcode_class, opcode_space
+from tracekit.trace.chunk import WARP_SIZE
+from tracekit.trace.limits import MAX_BARRIERS
+from tracekit.trace.opcodes import mnemonic, opcode_class, opcode_space
 from tracekit.trace.operands import access_width, lists_result_as_source, widen
 from tracekit.trace.program import Instruction, Space
 
-_WINDOWS: tuple[Space, ...] = ("", "global", "shared", "local")
+_WINDOWS: tuple[Space, ...] = ("", "global", "shared", "local", "cluster")
+_MBARRIERS = ("SYNCS", "ARRIVES")
+_COUNT_SHIFT = 16  # where one register holds both a barrier's number and its thread count
+
+
+class Site(NamedTuple):
+    """What the scanner found on a line, in the order of `fields.Discovery`."""
+
+    pc: int
+    source_line: int
+    width: int
+    has_immediate: bool
+    immediate: int
+    second_immediate: int
+    window: int
+    modern: bool
+    has_values: bool
+    first_value: int
+    last_value: int
+
+
+def _barrier(site: Site, numbered_by_register: bool, counted_by_register: bool) -> tuple[int, int]:
+    """A BAR's number and thread count."""
+    if not (numbered_by_register or counted_by_register):
+        return site.immediate, site.second_immediate
+    if not site.has_values:  # a barrier of one warp holds nobody, where a guess might hold all for ever
+        return MAX_BARRIERS - 1, WARP_SIZE
+    if not numbered_by_register:
+        return site.immediate, site.last_value
+    threads = site.last_value >> _COUNT_SHIFT if counted_by_register else site.immediate
+    return site.first_value % MAX_BARRIERS, threads
 
 
 @lru_cache(maxsize=2**14)
-def _instruction(
-    text: bytes, pc: int, line: int, width: int, immediate: int | None, window: int
-) -> Instruction:
+def _instruction(text: bytes, site: Site) -> Instruction:
+    width, immediate = site.width, (site.second_immediate or site.immediate) if site.has_immediate else None
     words = text.decode("ascii", "replace").split()
     # Some modifiers have small letters, so only text that has lost its capitals is changed.
     words = [word.upper() if word[0].islower() else word for word in words]
@@ -24,22 +57,33 @@ def _instruction(
     opcode = words[count + 1]
     if not destinations and lists_result_as_source(opcode) and len(sources) > 1:
         destinations, sources = ["PT", sources[0]], sources[1:]  # the trace does not say which predicate
+    barrier = threads = 0
+    if site.modern and mnemonic(opcode) == "BAR":  # the tracer takes any first register for a destination
+        barrier, threads = _barrier(site, bool(destinations), bool(sources))
+        destinations, sources = [], destinations + sources
     places = _with_gaps(opcode, sources, immediate)
-    space = _WINDOWS[window] or opcode_space(opcode) or ("global" if width else "")
+    default: Space = "shared" if mnemonic(opcode) in _MBARRIERS else "global"
+    space = _WINDOWS[site.window] or opcode_space(opcode) or (default if width else "")
     # The tracer's width is a guess from the opcode, and misses signed bytes and matrix rows.
     known = opcode_class(opcode) in ("load", "store", "atomic", "async_copy")
     true_width = access_width(opcode) if width and known else width
     instruction = Instruction(
-        pc,
+        site.pc,
         opcode,
         *widen(opcode, destinations, places),
         space,
         true_width,
         int(width > 0),
         immediate,
-        line=line,
+        barrier=barrier,
+        barrier_threads=threads,
+        line=site.source_line,
     )
     check_instruction(instruction)
+    if site.has_values and (role := mbarriers.role(opcode)):
+        return instruction._replace(role=role, space="", width=0, addresses=0)
+    if site.modern and (role := tiles.role(opcode)):
+        return instruction._replace(role=role)
     return instruction
 
 
@@ -55,18 +99,24 @@ class ProgramBuilder:
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
+        self.unknown_barriers: list[int] = []  # BARs whose registers' values the file lacks
         self._texts_at: defaultdict[int, dict[tuple[object, ...], int]] = defaultdict(dict)
 
-    def add(
-        self, text: bytes, pc: int, source_line: int, width: int, immediate: int | None, window: int
-    ) -> None:
+    def add(self, text: bytes, site: Site) -> None:
         try:
-            instruction = _instruction(text, pc, source_line, width, immediate, window)
+            instruction = _instruction(text, site)
         except (ValueError, IndexError):
             raise InputError("the registers and opcode are malformed") from None
+        if (
+            site.modern
+            and instruction.sources
+            and not site.has_values
+            and mnemonic(instruction.opcode) == "BAR"
+        ):
+            self.unknown_barriers.append(len(self.instructions))
         # A PC is an offset within its function, so another instruction at a known PC is a callee's.
-        texts = self._texts_at[pc]
-        function = texts.setdefault((*instruction[1:4], immediate), len(texts))
+        texts = self._texts_at[site.pc]
+        function = texts.setdefault((*instruction[1:4], instruction.immediate), len(texts))
         self.instructions.append(instruction._replace(function=function) if function else instruction)
 
     def functions(self, kernel: str) -> tuple[str, ...]:

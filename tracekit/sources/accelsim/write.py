@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from tracekit.trace.counts import warp_lengths
 from tracekit.trace.executions import Executions, set_lanes
 from tracekit.trace.expand import expand_chunk
 from tracekit.trace.kernel import Kernel, Launch, Trace
+from tracekit.trace.opcodes import opcode_space
 from tracekit.trace.operands import lists_result_as_source
-from tracekit.trace.program import Instruction, Register
+from tracekit.trace.program import RANK_SHIFT, Instruction, Register
 
 _MAX_SOURCES = 4  # Accel-Sim's parser takes no more
 _VOLTA = 70  # the header needs an architecture, even where the trace has none
@@ -36,12 +38,15 @@ def _template(instruction: Instruction, line_info: bool, immediates: bool) -> st
     if lists_result_as_source(instruction.opcode) and predicate_first and sources:
         destinations, sources = [], destinations + sources
     sources = sources[:_MAX_SOURCES]
+    immediate = instruction.immediate or 0
+    if "GMMA" in instruction.opcode and instruction.operands is not None:
+        immediate = int("gsb0" in instruction.operands)  # whether it ends a group
     words = [
         *([instruction.line] if line_info else []),
         *(f"{instruction.pc:04x}", "%08x", len(destinations), *destinations),
         *(instruction.opcode, len(sources), *sources),
         f"{instruction.width if instruction.addresses else 0}%s",
-        *([((instruction.immediate or 0) + 2**31) % 2**32 - 2**31] if immediates else []),
+        *([(immediate + 2**31) % 2**32 - 2**31] if immediates else []),
     ]
     return " ".join(map(str, words)) + " \n"
 
@@ -58,10 +63,31 @@ def _encoding(mask: int, offsets: bytes) -> str:
     return " 2 0x%x" + "".join(f" {delta}" for delta in deltas)
 
 
-def _lines(batch: Executions, templates: list[str]) -> list[str]:
-    rows = batch.rows
-    accessing = rows["addresses"].nonzero()[0]
+class _Forms(NamedTuple):
+    """For each instruction of a program."""
+
+    templates: list[str]
+    has_address: np.ndarray  # a role's values are rows of lanes too, but the text has no place for them
+    bases: np.ndarray  # of the window that stands in for another block's shared memory, or else -1
+
+
+def _forms(kernel: Kernel, line_info: bool, immediates: bool) -> _Forms:
+    program, base = kernel.program, kernel.launch.shared_base
+    windows = [(0 if opcode_space(i.opcode) else base) if i.space == "cluster" else -1 for i in program]
+    return _Forms(
+        [_template(instruction, line_info, immediates) for instruction in program],
+        np.array([instruction.addresses > 0 for instruction in program], bool),
+        np.array(windows, np.int64),
+    )
+
+
+def _lines(batch: Executions, forms: _Forms) -> list[str]:
+    rows, templates = batch.rows, forms.templates
+    accessing = forms.has_address[rows["instruction"]].nonzero()[0]
     masks, lanes = rows["mask"][accessing], batch.lanes[batch.first_accesses()[accessing]]
+    windows = forms.bases[rows["instruction"][accessing]]
+    remote = windows >= 0
+    lanes[remote] = lanes[remote] % (1 << RANK_SHIFT) + windows[remote, None]
     bases = lanes[np.arange(len(lanes)), set_lanes(masks).argmax(axis=1)] * (masks > 0)
     payloads = [""] * len(rows)
     for row, mask, base, offsets in zip(
@@ -82,8 +108,8 @@ def _block_opening(launch: Launch, block: int) -> str:
     return f"\n#BEGIN_TB\n\nthread block = {x},{y},{z}\n"
 
 
-def _chunk_text(kernel: Kernel, chunk: Chunk, templates: list[str]) -> Iterator[str]:
-    batches = (_lines(batch, templates) for batch in expand_chunk(kernel, chunk))
+def _chunk_text(kernel: Kernel, chunk: Chunk, forms: _Forms) -> Iterator[str]:
+    batches = (_lines(batch, forms) for batch in expand_chunk(kernel, chunk))
     lines: list[str] = []
     used = 0
     lengths = warp_lengths(chunk).reshape(len(chunk.blocks), -1)
@@ -121,10 +147,10 @@ def _kernel_text(kernel: Kernel, progress: Progress) -> Iterator[str]:
     }
     yield from (re.sub(r"[\r\n]", " ", f"-{key} = {value}") + "\n" for key, value in header.items())
     yield f"\n#traces format = {'line_num ' * line_info}{_COLUMNS}{' immediate' * immediates}\n\n"
-    templates = [_template(instruction, line_info, immediates) for instruction in kernel.program]
+    forms = _forms(kernel, line_info, immediates)
     last_block = -1
     for chunk in kernel.chunks():
-        yield from _chunk_text(kernel, chunk, templates)
+        yield from _chunk_text(kernel, chunk, forms)
         last_block = int(chunk.blocks[-1])
         progress(launch.name, (last_block + 1) / launch.blocks)
     if last_block < launch.blocks - 1:  # an empty last block tells a reader that the file is whole
@@ -141,7 +167,7 @@ def export_accelsim(
     progress: Progress | None = None,
 ) -> None:
     """Write `kernelslist.g` and a grouped file for each kernel. None appears until all are complete."""
-    commands, number, richer = [], 0, 0
+    commands, number, richer, asynchronous = [], 0, 0, 0
     with ExitStack() as outputs:
         list_path = outputs.enter_context(atomic_output(Path(folder, "kernelslist.g")))
         for kernel in trace:
@@ -155,6 +181,9 @@ def export_accelsim(
             copies = [copy for copy in launch.copies if copy.direction == "host_to_device"]
             commands += [*(f"MemcpyHtoD,0x{copy.address:016x},{copy.bytes}" for copy in copies), name]
             richer += launch.origin != "imported"
+            asynchronous += launch.cluster != (1, 1, 1) or any(each.role for each in kernel.program)
         list_path.write_text("\n".join(commands) + "\n")
     if richer:
         warn("Accel-Sim's format drops predicates, uniform registers, control bits and the trace's origin")
+    if asynchronous:
+        warn("the export has no clusters, and no operands for mbarriers, TMA copies or spin-waits")
