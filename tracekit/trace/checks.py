@@ -218,6 +218,7 @@ def check_chunk(kernel: Kernel, chunk: Chunk) -> None:
         shaped = array.shape[1:] == ((WARP_SIZE,) if name == "patterns" else ())
         _require(array.dtype == dtype and shaped, f"a chunk's {name} have the wrong type or shape")
     _require_range("a chunk's size in bytes", chunk.nbytes, 0, limits.MAX_CHUNK_BYTES)
+    _require_range("the size of a chunk's index in bytes", chunk.index_bytes, 0, limits.MAX_INDEX_BYTES)
     blocks, launch = chunk.blocks, kernel.launch
     _require(len(blocks), "a chunk has no blocks")
     ordered = blocks[0] >= 0 and blocks[-1] < launch.blocks and (blocks[1:] > blocks[:-1]).all()

@@ -39,6 +39,9 @@ ACCESS = np.dtype(
 SCRIPT = np.dtype([("first_step", "i4"), ("steps", "i4"), ("first_access", "i4"), ("accesses", "i4")])
 WARP = np.dtype([("script", "i4"), ("first_offset", "i4")])
 
+# These grow with the length of a block. A large one is a mapped temporary file: do not copy it whole.
+LONG_TABLES = ("steps", "accesses", "patterns")
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -59,3 +62,7 @@ class Chunk:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
+
+    @property
+    def index_bytes(self) -> int:
+        return sum(array.nbytes for name, array in vars(self).items() if name not in LONG_TABLES)

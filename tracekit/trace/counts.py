@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tracekit.native import count_bits, signed
 from tracekit.trace._compiled import compiled
-from tracekit.trace.chunk import END, LOOP, MAX_LOOP_DEPTH, RUN, Chunk
+from tracekit.trace.chunk import END, LOOP, MAX_LOOP_DEPTH, Chunk
 from tracekit.trace.kernel import Kernel
 
 
@@ -19,58 +20,69 @@ class Counts(NamedTuple):
     inferred: NDArray[np.int64]  # executions that are estimates
 
 
+# These walk the steps in place: an array with an entry for each step of a long block may not fit in memory.
 @compiled
-def _repeats(kinds: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    repeats, trips = np.zeros(len(kinds), np.int64), np.ones(MAX_LOOP_DEPTH + 1, np.int64)
+def _count(scripts: np.ndarray, steps: np.ndarray, followers: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Each script's length. Adds to the rows of `changes`, if any, where the `Counts` rise and fall."""
+    lengths, trips = np.zeros(len(scripts), np.int64), np.ones(MAX_LOOP_DEPTH + 1, np.int64)
     depth = 0
-    for index in range(len(kinds)):
-        if kinds[index] == LOOP:
-            trips[depth + 1] = trips[depth] * counts[index]
-            depth += 1
-        elif kinds[index] == END:
-            depth -= 1
-        else:
-            repeats[index] = trips[depth]
-    return repeats
+    for script in range(len(scripts)):
+        start = scripts[script]["first_step"]
+        for index in range(start, start + scripts[script]["steps"]):
+            step = steps[index]
+            if step["kind"] == LOOP:
+                trips[depth + 1] = trips[depth] * step["count"]
+                depth += 1
+            elif step["kind"] == END:
+                depth -= 1
+            else:
+                lengths[script] += trips[depth] * step["count"]
+                weights = 1, count_bits(signed(step["mask"])), int(step["inferred"])
+                for row in range(len(changes)):
+                    change = trips[depth] * followers[script] * weights[row]
+                    changes[row, step["first"]] += change
+                    changes[row, step["first"] + step["count"]] -= change
+    return lengths
 
 
-def _step_repeats(chunk: Chunk) -> NDArray[np.int64]:
-    return _repeats(chunk.steps["kind"].copy(), chunk.steps["count"].copy())
-
-
-def _step_executions(chunk: Chunk) -> NDArray[np.int64]:
-    """How often each step runs, over all warps of the chunk; 0 for steps that are not runs."""
-    followers = np.bincount(chunk.warps["script"], minlength=len(chunk.scripts))
-    return _step_repeats(chunk) * followers.repeat(chunk.scripts["steps"])
+def _followers(chunk: Chunk) -> NDArray[np.int64]:
+    return np.bincount(chunk.warps["script"], minlength=len(chunk.scripts))
 
 
 def count_instructions(kernel: Kernel) -> Counts:
     blocks, changes = 0, np.zeros((3, len(kernel.program) + 1), np.int64)
     for chunk in kernel.chunks():
         blocks += len(chunk.blocks)
-        is_run = chunk.steps["kind"] == RUN
-        runs, executions = chunk.steps[is_run], _step_executions(chunk)[is_run]
-        for change, weight in zip(
-            changes, (1, np.bitwise_count(runs["mask"]), runs["inferred"]), strict=True
-        ):
-            np.add.at(change, runs["first"], executions * weight)
-            np.subtract.at(change, runs["first"] + runs["count"], executions * weight)
+        _count(chunk.scripts, chunk.steps, _followers(chunk), changes)
     return Counts(blocks, *changes.cumsum(axis=1)[:, :-1])
 
 
 def warp_lengths(chunk: Chunk) -> NDArray[np.int64]:
     """How many instructions each warp of the chunk executes."""
-    before = np.append(0, (_step_repeats(chunk) * chunk.steps["count"]).cumsum())
-    first = chunk.scripts["first_step"]
-    return (before[first + chunk.scripts["steps"]] - before[first])[chunk.warps["script"]]
+    lengths = _count(chunk.scripts, chunk.steps, _followers(chunk), np.zeros((0, 0), np.int64))
+    return lengths[chunk.warps["script"]]
+
+
+@compiled
+def _add_trip_lengths(steps: np.ndarray, lengths: np.ndarray) -> None:
+    trips = np.ones(MAX_LOOP_DEPTH + 1, np.int64)  # within one trip of the outermost loop
+    depth, opener = 0, 0
+    for index in range(len(steps)):
+        kind, count = steps[index]["kind"], steps[index]["count"]
+        if kind == LOOP:
+            if depth:
+                trips[depth + 1] = trips[depth] * count
+            else:
+                opener = index
+            depth += 1
+        elif kind == END:
+            depth -= 1
+        elif depth:
+            lengths[opener] += trips[depth] * count
 
 
 def trip_lengths(steps: NDArray[np.void]) -> NDArray[np.int64]:
     """For each step that opens an outermost loop, the instructions in one trip; 0 for the other steps."""
-    kinds, counts = steps["kind"].astype(np.uint8), steps["count"].copy()
-    through = (_repeats(kinds, counts) * counts).cumsum()
-    depth = (kinds == LOOP).cumsum() - (kinds == END).cumsum()
-    opens, closes = (kinds == LOOP) & (depth == 1), (kinds == END) & (depth == 0)
     lengths = np.zeros(len(steps), np.int64)
-    lengths[opens] = (through[closes] - through[opens]) // counts[opens]
+    _add_trip_lengths(steps, lengths)
     return lengths

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, overload
 
 import numpy as np
@@ -16,8 +17,10 @@ from tracekit.trace.checks import check_chunk, check_kernel
 from tracekit.trace.chunk import Chunk
 from tracekit.trace.columns import Columns, decode, encode
 from tracekit.trace.kernel import Copy, Kernel, Launch, Trace
+from tracekit.trace.parts import join_chunks, split_chunk
 from tracekit.trace.program import Control, Instruction, Program, Register, Rows, Tile
 from tracekit.trace.schema import CHUNK_COLUMNS, SCHEMA, SCHEMA_V1
+from tracekit.trace.spill import NoRoom
 
 # Small chunks share a batch: each batch costs time and a few kilobytes of its own.
 _BATCH_BYTES = 2**22
@@ -50,11 +53,12 @@ class TraceWriter:
         self._first_with: dict[Program, int] = {}
 
     def add_chunk(self, chunk: Chunk) -> None:
-        if self._pending_bytes + chunk.nbytes > _BATCH_BYTES or len(self._pending) == _BATCH_ROWS:
-            self._flush()
-        self._places.append((self._batches, len(self._pending)))
-        self._pending.append((len(self._kernels), encode(chunk)))
-        self._pending_bytes += chunk.nbytes
+        for part in split_chunk(chunk):
+            if self._pending_bytes + part.nbytes > _BATCH_BYTES or len(self._pending) == _BATCH_ROWS:
+                self._flush()
+            self._places.append((self._batches, len(self._pending)))
+            self._pending.append((len(self._kernels), encode(part)))
+            self._pending_bytes += part.nbytes
 
     def end_kernel(self, launch: Launch, program: Program) -> None:
         """Close the kernel that the chunks since the last call belong to."""
@@ -160,6 +164,8 @@ class _StoredTrace(Sequence[Kernel]):
     def _blaming(self, index: int) -> Iterator[None]:
         try:
             yield
+        except NoRoom:
+            raise
         # A null where the schema allows none surfaces as a TypeError.
         except (InputError, IndexError, TypeError, pa.ArrowException) as error:
             cause = str(error).removeprefix(f"{self._path}: ")
@@ -168,8 +174,11 @@ class _StoredTrace(Sequence[Kernel]):
     def _kernel(self, index: int) -> Kernel:
         def chunks() -> Iterator[Chunk]:
             with self._blaming(index):
-                places = self._directory["chunks"][index].as_py()
-                yield from _checked(kernel, (self._chunk(index, **place) for place in places))
+                places = [(each["batch"], each["row"]) for each in self._directory["chunks"][index].as_py()]
+                # Otherwise a small file could list one part until the temporary folder is full.
+                if any(later <= earlier for earlier, later in pairwise(places)):
+                    raise InputError("the chunks are out of order")
+                yield from _checked(kernel, join_chunks(self._part(index, *place) for place in places))
 
         with self._blaming(index):
             launch = _launch(self._directory["launch"][index].as_py())
@@ -194,7 +203,7 @@ class _StoredTrace(Sequence[Kernel]):
             values[name] = {field: array.to_numpy(zero_copy_only=False) for field, array in fields.items()}
         return batch["kernel"].to_pylist(), starts, values
 
-    def _chunk(self, kernel: int, batch: int, row: int) -> Chunk:
+    def _part(self, kernel: int, batch: int, row: int) -> Chunk:
         kernels, starts, values = self._lists(batch)
         if row < 0 or kernels[row] != kernel:
             raise InputError("a chunk belongs to another kernel")

@@ -12,7 +12,8 @@ MAX_WIDTH = 128  # bytes a lane
 MAX_TILE_BYTES = 2**23  # of global memory, in one TMA copy
 MAX_WARP_INSTRUCTIONS = 2**36  # executed by one warp
 MAX_CHUNK_INSTRUCTIONS = 2**48  # executed by one chunk, so that counts stay far inside 64 bits
-MAX_CHUNK_BYTES = 2**27  # a chunk holds whole blocks, so this also bounds one block once folded
+MAX_CHUNK_BYTES = 2**35  # and so of one block once folded; it keeps a chunk's indices inside 32 bits
+MAX_INDEX_BYTES = 2**27  # a chunk's blocks, warps, offsets and scripts, which stay in memory
 MAX_LINE_BYTES = 2**16
 MAX_TEXT_BYTES = 2**40  # one text file, decompressed
 

@@ -12,21 +12,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tracekit.errors import InputError
+from tracekit.trace import limits
 from tracekit.trace._compiled import compiled
-from tracekit.trace.chunk import ACCESS, SCRIPT, STEP, WARP, Chunk
+from tracekit.trace.chunk import ACCESS, SCRIPT, STEP, WARP, WARP_SIZE, Chunk
 from tracekit.trace.columns import records
 from tracekit.trace.executions import Executions, join, ranges, regroup
 from tracekit.trace.fold import BASE, GROUP, PATTERN, STRIDES, Folded, fold, intern, starts_of
-from tracekit.trace.limits import MAX_CHUNK_BYTES
+from tracekit.trace.spill import Table
 
 _BATCH_BYTES = 2**22
 _WARP_BYTES = 2**25  # a longer warp is folded in parts, and its loops break between them
 _CHUNK_BYTES = 2**22  # folded, before warps share their scripts
 _CHUNK_BLOCKS = 2**14
-
-
-class BlockTooLarge(InputError):
-    """A chunk holds whole blocks, and must fit in memory."""
+_SHARING_BYTES = 2**27  # sharing takes several times this much memory, so a larger chunk goes without
 
 
 @compiled
@@ -48,6 +46,37 @@ def _take_offsets(accesses: np.ndarray, starts: np.ndarray, operands: int) -> tu
     return offsets[:taken], first_offsets
 
 
+def _warp_bounds(warps: np.ndarray, warps_per_block: int) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks that these stretches of warps belong to, and the first stretch of each of their warps."""
+    blocks = np.unique(warps // warps_per_block)
+    every_warp = (blocks[:, None] * warps_per_block + np.arange(warps_per_block)).ravel()
+    return blocks, np.append(warps.searchsorted(every_warp), len(warps))
+
+
+def _script_records(step_counts: np.ndarray, access_counts: np.ndarray) -> np.ndarray:
+    return records(
+        SCRIPT,
+        first_step=starts_of(step_counts)[:-1],
+        steps=step_counts,
+        first_access=starts_of(access_counts)[:-1],
+        accesses=access_counts,
+    )
+
+
+def _step_records(steps: np.ndarray) -> np.ndarray:
+    return records(STEP, **dict(zip(STEP.names or (), steps.T, strict=True)))
+
+
+def _access_records(accesses: np.ndarray) -> np.ndarray:
+    return records(
+        ACCESS,
+        base=accesses[:, BASE],
+        strides=accesses[:, STRIDES:],
+        pattern=accesses[:, PATTERN],
+        group=accesses[:, GROUP],
+    )
+
+
 def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
     """One chunk, in which warps that differ only by their offsets follow one script. Empties `parts`."""
     whole = Folded(*map(np.concatenate, zip(*parts, strict=True)))
@@ -57,9 +86,7 @@ def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
     accesses[:, PATTERN] = numbers[accesses[:, PATTERN] + shifts.repeat([len(p.accesses) for p in parts])]
     parts.clear()
 
-    blocks = np.unique(whole.warps // warps_per_block)
-    every_warp = (blocks[:, None] * warps_per_block + np.arange(warps_per_block)).ravel()
-    bounds = np.append(whole.warps.searchsorted(every_warp), len(whole.warps))
+    blocks, bounds = _warp_bounds(whole.warps, warps_per_block)
     step_starts, access_starts = starts_of(whole.step_counts)[bounds], starts_of(whole.access_counts)[bounds]
     offsets, first_offsets = _take_offsets(accesses, access_starts, accesses[:, GROUP].max(initial=0) + 1)
 
@@ -73,23 +100,48 @@ def _share(parts: list[Folded], warps_per_block: int) -> Chunk:
         blocks=blocks,
         warps=records(WARP, script=scripts, first_offset=first_offsets),
         offsets=offsets.copy(),
-        scripts=records(
-            SCRIPT,
-            first_step=starts_of(step_counts)[:-1],
-            steps=step_counts,
-            first_access=starts_of(access_counts)[:-1],
-            accesses=access_counts,
-        ),
-        steps=records(STEP, **dict(zip(STEP.names or (), steps.T, strict=True))),
-        accesses=records(
-            ACCESS,
-            base=accesses[:, BASE],
-            strides=accesses[:, STRIDES:],
-            pattern=accesses[:, PATTERN],
-            group=accesses[:, GROUP],
-        ),
+        scripts=_script_records(step_counts, access_counts),
+        steps=_step_records(steps),
+        accesses=_access_records(accesses),
         patterns=whole.patterns if len(distinct) == len(whole.patterns) else whole.patterns[distinct],
     )
+
+
+class _LongChunk:
+    """A chunk that grows in temporary files. Each warp has a script of its own, with absolute bases."""
+
+    def __init__(self) -> None:
+        self._stretches: list[tuple[np.ndarray, ...]] = []
+        self._steps, self._accesses, self._patterns = Table(STEP), Table(ACCESS), Table(np.int64)
+
+    def take(self, parts: list[Folded]) -> None:
+        """Empties `parts`."""
+        for part in parts:
+            self._stretches.append((part.warps, part.step_counts, part.access_counts))
+            part.accesses[:, PATTERN] += len(self._patterns) // WARP_SIZE
+            part.accesses[:, GROUP] = 0
+            self._steps.append(_step_records(part.steps))
+            self._accesses.append(_access_records(part.accesses))
+            self._patterns.append(part.patterns)
+        parts.clear()
+
+    @property
+    def nbytes(self) -> int:
+        return self._steps.nbytes + self._accesses.nbytes + self._patterns.nbytes
+
+    def finish(self, warps_per_block: int) -> Chunk:
+        warps, *counts = map(np.concatenate, zip(*self._stretches, strict=True))
+        blocks, bounds = _warp_bounds(warps, warps_per_block)
+        numbers = np.arange(len(bounds) - 1)
+        return Chunk(
+            blocks=blocks,
+            warps=records(WARP, script=numbers, first_offset=numbers),
+            offsets=np.zeros(len(numbers), np.int64),
+            scripts=_script_records(*(np.diff(starts_of(each)[bounds]) for each in counts)),
+            steps=self._steps.array(),
+            accesses=self._accesses.array(),
+            patterns=self._patterns.array().reshape(-1, WARP_SIZE),
+        )
 
 
 def _cut_at_blocks(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Executions]:
@@ -122,19 +174,23 @@ def pack(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Chunk]
     end anywhere. A warp without rows gets an empty script; a block without rows is left out.
     """
     parts: list[Folded] = []
+    long: _LongChunk | None = None
     size, blocks, last_block = 0, 0, -1
     for batch in _cut_at_blocks(batches, warps_per_block):
         first_block = batch.rows["warp"][0] // warps_per_block
         if first_block != last_block and (size >= _CHUNK_BYTES or blocks >= _CHUNK_BLOCKS):
-            yield _share(parts, warps_per_block)
-            size, blocks = 0, 0
+            yield long.finish(warps_per_block) if long else _share(parts, warps_per_block)
+            long, size, blocks = None, 0, 0
         parts.append(fold(batch))
         last_block = batch.rows["warp"][-1] // warps_per_block
         size += sum(array.nbytes for array in parts[-1])
         blocks += last_block - first_block + 1
-        if size > MAX_CHUNK_BYTES:
-            raise BlockTooLarge(
-                f"block {last_block} folds to more than the limit of {MAX_CHUNK_BYTES >> 20} MiB"
-            )
-    if parts:
-        yield _share(parts, warps_per_block)
+        if size > _SHARING_BYTES:
+            long = long or _LongChunk()
+            long.take(parts)
+            if long.nbytes > limits.MAX_CHUNK_BYTES:
+                raise InputError(
+                    f"block {first_block} folds to more than the limit of {limits.MAX_CHUNK_BYTES >> 30} GiB"
+                )
+    if size:
+        yield long.finish(warps_per_block) if long else _share(parts, warps_per_block)

@@ -120,9 +120,3 @@ def test_mutated_text_is_refused_or_gives_a_well_formed_trace(kernel_file):
         else:
             assert kernel_counts(trace)["warp_instructions"].item() == 3
     assert refused > 100
-
-
-def test_a_block_too_large_for_memory_is_refused(kernel_file, monkeypatch):
-    monkeypatch.setattr("tracekit.trace.pack.MAX_CHUNK_BYTES", 100)
-    with pytest.raises(InputError, match="line 21: block 0 folds to more than the limit"):
-        open_trace(kernel_file(LOAD, EXIT))

@@ -1,15 +1,23 @@
-"""The part of a kernel's trace that is in memory: the chunks that resident blocks use, and the next few."""
+"""The part of a kernel's trace that is at hand: the chunks that resident blocks use, and the next few."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tracekit.engine.sm.cursor import Access, Cursor, Step
 from tracekit.native import layout, records
-from tracekit.trace.chunk import Chunk
+from tracekit.trace.chunk import ACCESS, STEP, Chunk
+from tracekit.trace.spill import Table
 
-_TABLES = ("blocks", "steps", "accesses", "offsets", "patterns")
+_TABLES: dict[str, Any] = {
+    "blocks": np.int64,
+    "steps": STEP,
+    "accesses": ACCESS,
+    "offsets": np.int64,
+    "patterns": np.int64,
+}
 _CURSOR_TABLES = {
     "step": "steps",
     "end_step": "steps",
@@ -40,10 +48,23 @@ def _cursors(chunks: list[Chunk], origins: dict[str, Any]) -> Iterator[Any]:
         yield cursors
 
 
-def _joined(parts: list[Any], dtype: Any) -> Any:
-    """The parts end to end. As bytes, because NumPy copies records field by field."""
-    raw = [np.ascontiguousarray(part).reshape(-1).view(np.uint8) for part in parts]
-    return np.concatenate([np.empty(0, np.uint8), *raw]).view(dtype)
+def _joined(chunks: Iterable[Chunk]) -> tuple[dict[str, Any], list[Chunk]]:
+    """The chunks' tables end to end, and the same chunks as views of those, so that none is held twice."""
+    tables = {name: Table(dtype) for name, dtype in _TABLES.items()}
+    places = []
+    for chunk in chunks:
+        spans = {}
+        for name, table in tables.items():
+            start, part = len(table), getattr(chunk, name)
+            table.append(part)
+            spans[name] = slice(start, len(table)), part.shape
+        places.append((chunk.warps, chunk.scripts, spans))
+    arrays = {name: table.array() for name, table in tables.items()}
+    views = []
+    for warps, scripts, spans in places:
+        parts = {name: arrays[name][span].reshape(shape) for name, (span, shape) in spans.items()}
+        views.append(Chunk(warps=warps, scripts=scripts, **parts))
+    return arrays, views
 
 
 class Window:
@@ -57,14 +78,13 @@ class Window:
     def has_more(self) -> bool:
         return self._upcoming is not None
 
-    def _read_ahead(self) -> list[Chunk]:
-        fresh, blocks, size = [], 0, 0
-        # Several waves at a time, so that copying the chunks that stay is a small part of the work.
-        while self._upcoming is not None and blocks < 8 * self._wave_blocks and size < _READ_AHEAD_BYTES:
-            fresh.append(self._upcoming)
-            blocks, size = blocks + len(fresh[-1].blocks), size + _size(fresh[-1])
+    def _read_ahead(self, kept_bytes: int) -> Iterator[Chunk]:
+        # Several waves, or a share of what stays, so that copying what stays is a small part of the work.
+        blocks, size, enough = 0, 0, max(_READ_AHEAD_BYTES, kept_bytes // 2)
+        while (chunk := self._upcoming) is not None and blocks < 8 * self._wave_blocks and size < enough:
+            yield chunk
+            blocks, size = blocks + len(chunk.blocks), size + _size(chunk)
             self._upcoming = next(self._source, None)
-        return fresh
 
     def _keep_resident(self, sms: Any) -> list[Chunk]:
         """The chunks that resident blocks use. Moves their warps' cursors to where those will lie."""
@@ -93,14 +113,16 @@ class Window:
     def slide(self, sms: Any) -> tuple[dict[str, Any], int]:
         """Read on. Returns the machine's trace arrays, and the position of the first new block in them."""
         kept = self._keep_resident(sms) if self.chunks else []
-        chunks = self.chunks = kept + self._read_ahead()
-        origins = _origins(chunks)
+        tables, self.chunks = _joined(chain(kept, self._read_ahead(sum(map(_size, kept)))))
+        origins, cursors = _origins(self.chunks), Table(layout(Cursor))
+        for part in _cursors(self.chunks, origins):
+            cursors.append(part)
         arrays = {
-            "block_indices": _joined([chunk.blocks for chunk in chunks], np.int64),
-            "cursors": _joined(list(_cursors(chunks, origins)), layout(Cursor)),
-            "steps": _joined([chunk.steps for chunk in chunks], layout(Step)),
-            "accesses": _joined([chunk.accesses for chunk in chunks], layout(Access)),
-            "offsets": _joined([chunk.offsets for chunk in chunks], np.int64),
-            "patterns": _joined([chunk.patterns for chunk in chunks], np.int64),
+            "block_indices": tables["blocks"],
+            "cursors": cursors.array(),
+            "steps": tables["steps"].view(layout(Step)),
+            "accesses": tables["accesses"].view(layout(Access)),
+            "offsets": tables["offsets"],
+            "patterns": tables["patterns"],
         }
         return arrays, int(origins["blocks"][len(kept)])

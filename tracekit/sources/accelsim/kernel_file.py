@@ -26,7 +26,7 @@ from tracekit.trace.chunk import WARP_SIZE, Chunk
 from tracekit.trace.executions import EXECUTION, Executions
 from tracekit.trace.kernel import Launch
 from tracekit.trace.opcodes import mnemonic, opcode_class
-from tracekit.trace.pack import BlockTooLarge, pack
+from tracekit.trace.pack import pack
 from tracekit.trace.program import Program
 from tracekit.trace.sort import sort_by_warp
 
@@ -226,8 +226,6 @@ class KernelFile:
                 yield chunk
         except LineError as error:
             raise self._error(error, error.ahead) from None
-        except BlockTooLarge as error:
-            raise self._error(error, -1) from None
         if not blocks:
             raise self._error("the file ends without any instruction", -1)
         if max(last_block, state["last_block"]) < launch.blocks - 1 and not self._partial:
