@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -73,6 +74,18 @@ def test_nested_loops_fold_outermost_first_and_warps_share_the_script():
     assert chunk.steps["count"][chunk.steps["kind"] == LOOP].tolist() == [50, 8]
     assert chunk.accesses["strides"].tolist() == [[300, 0, 0, 0], [600, 12, 0, 0]]
     assert chunk.offsets.tolist() == [0, 0, 9000, 30, 18000, 60, 27000, 90]
+
+
+@pytest.mark.parametrize("batch_bytes", [300, 1200, 2400])
+def test_chunks_are_cut_only_between_groups_of_blocks(monkeypatch, batch_bytes):
+    monkeypatch.setattr(packing, "_BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(packing, "_CHUNK_BYTES", 1)
+    blocks = [block for block in range(1, 60) if block not in (7, 8, 20)]
+    flat = executions([(2 * block + warp, 1, FULL_MASK, block) for block in blocks for warp in range(2)])
+    chunks = [chunk.blocks.tolist() for chunk in packing.pack([flat], 2, together=4)]
+    assert [block for chunk in chunks for block in chunk] == blocks
+    assert all(before[-1] // 4 != after[0] // 4 for before, after in pairwise(chunks))
+    assert max(map(len, chunks)) <= 12
 
 
 def test_rows_out_of_order_are_refused():

@@ -144,8 +144,8 @@ class _LongChunk:
         )
 
 
-def _cut_at_blocks(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Executions]:
-    """The same rows, cut between blocks where they are small, else between warps where those are."""
+def _cut_at_groups(batches: Iterable[Executions], warps_per_group: int) -> Iterator[Executions]:
+    """The same rows, cut between groups of blocks where those are small, else between small warps."""
     held: list[Executions] = []
     last_warp = 0
     for batch in regroup(batches, _BATCH_BYTES):
@@ -157,7 +157,7 @@ def _cut_at_blocks(batches: Iterable[Executions], warps_per_block: int) -> Itera
             both = join(held)
             warps = both.rows["warp"]
             edge = int(warps[-1])
-            cut = int(warps.searchsorted(edge - edge % warps_per_block) or warps.searchsorted(edge))
+            cut = int(warps.searchsorted(edge - edge % warps_per_group) or warps.searchsorted(edge))
             done, rest = both.split(cut or (len(both) if both.nbytes > _WARP_BYTES else 0))
             if len(done):
                 yield done
@@ -167,18 +167,20 @@ def _cut_at_blocks(batches: Iterable[Executions], warps_per_block: int) -> Itera
         yield join(held)
 
 
-def pack(batches: Iterable[Executions], warps_per_block: int) -> Iterator[Chunk]:
+def pack(batches: Iterable[Executions], warps_per_block: int, together: int = 1) -> Iterator[Chunk]:
     """Chunks that execute exactly the rows of `batches`.
 
     Rows come in order of warp, and each warp's in the order it ran them. Batches may be of any size and may
-    end anywhere. A warp without rows gets an empty script; a block without rows is left out.
+    end anywhere. A warp without rows gets an empty script; a block without rows is left out. Blocks with
+    the same `index // together` are in one chunk.
     """
     parts: list[Folded] = []
     long: _LongChunk | None = None
     size, blocks, last_block = 0, 0, -1
-    for batch in _cut_at_blocks(batches, warps_per_block):
+    for batch in _cut_at_groups(batches, warps_per_block * together):
         first_block = batch.rows["warp"][0] // warps_per_block
-        if first_block != last_block and (size >= _CHUNK_BYTES or blocks >= _CHUNK_BLOCKS):
+        opens_group = first_block // together != last_block // together
+        if opens_group and (size >= _CHUNK_BYTES or blocks >= _CHUNK_BLOCKS):
             yield long.finish(warps_per_block) if long else _share(parts, warps_per_block)
             long, size, blocks = None, 0, 0
         parts.append(fold(batch))

@@ -68,9 +68,13 @@ def _joined(chunks: Iterable[Chunk]) -> tuple[dict[str, Any], list[Chunk]]:
 
 
 class Window:
-    def __init__(self, chunks: Iterator[Chunk], warps_per_block: int, wave_blocks: int) -> None:
+    def __init__(
+        self, chunks: Iterator[Chunk], warps_per_block: int, wave_blocks: int, together: int = 1
+    ) -> None:
+        """Blocks with the same `index // together` enter in the same slide, as a cluster's must."""
         self._source = (chunk for chunk in chunks if len(chunk.blocks))
         self._warps_per_block, self._wave_blocks = warps_per_block, wave_blocks
+        self._together = together
         self._upcoming = next(self._source, None)
         self.chunks: list[Chunk] = []
 
@@ -81,9 +85,14 @@ class Window:
     def _read_ahead(self, kept_bytes: int) -> Iterator[Chunk]:
         # Several waves, or a share of what stays, so that copying what stays is a small part of the work.
         blocks, size, enough = 0, 0, max(_READ_AHEAD_BYTES, kept_bytes // 2)
-        while (chunk := self._upcoming) is not None and blocks < 8 * self._wave_blocks and size < enough:
+        last_group = -1
+        while (chunk := self._upcoming) is not None:
+            is_full = blocks >= 8 * self._wave_blocks or size >= enough
+            if is_full and chunk.blocks[0] // self._together != last_group:
+                return
             yield chunk
             blocks, size = blocks + len(chunk.blocks), size + _size(chunk)
+            last_group = chunk.blocks[-1] // self._together
             self._upcoming = next(self._source, None)
 
     def _keep_resident(self, sms: Any) -> list[Chunk]:
