@@ -52,20 +52,39 @@ def saved(tmp_path):
     return save
 
 
+NCU = """[ $# = 1 ] && exec /bin/cat "$0$1"
+printf '%s\\n' "$*" >> "$0.calls"
+[ -e "$0-hook" ] && "$0-hook"
+until [ $1 = --log-file ]; do shift; done
+/bin/cp "$0.log" $2"""
+
+
 class NvidiaTools:
-    """Stand-ins for NVIDIA's programs. Nsight Compute logs `profile`; `calls` has its arguments."""
+    """Stand-ins for NVIDIA's programs. Nsight Compute logs `profile`; `calls` has its arguments.
+
+    While it profiles, it runs `ncu-hook` if that is installed.
+    """
 
     def __init__(self, folder):
         self.folder = folder
         scripts = {
             "nvidia-smi": "echo 'NVIDIA H100 80GB HBM3, 9.0, 580.1'",
-            "ncu": 'echo "$*" >> "$0.calls"; until [ $1 = --log-file ]; do shift; done; /bin/cp "$0.log" $2',
-            "nvcc": "",
+            "ncu": NCU,
+            "nvcc": "[ $1 != --list-gpu-code ] || echo sm_75 sm_80 sm_90",
             "nvdisasm": "",
         }
         for name, script in scripts.items():
-            (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-            (folder / name).chmod(0o755)
+            self.install(name, script)
+        self.answer("--version", "Version 2025.3.1.0 (build 36398880) (public-release)")
+        self.answer("--help", "  --nvtx-push-pop-scope arg (=thread)")
+
+    def install(self, name, script):
+        (self.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.folder / name).chmod(0o755)
+
+    def answer(self, option, text):
+        """What Nsight Compute prints when it is given only this option."""
+        (self.folder / f"ncu{option}").write_text(text)
 
     profile = property(
         lambda self: (self.folder / "ncu.log").read_text(),
@@ -84,6 +103,7 @@ def nvidia_tools(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PATH", str(tools.folder))
     for module in ("toolkit", "sources.capture.build"):
         monkeypatch.setattr(f"tracekit.{module}.toolkit_roots", list)
+    monkeypatch.setattr("tracekit.sources.capture.build._wheel_roots", list)
     return tools
 
 

@@ -12,15 +12,12 @@ from typing import NamedTuple
 
 from tracekit.errors import InputError
 from tracekit.files import PathLike
+from tracekit.processes import Family
 
 _COMES_WITH = {
     "nvidia-smi": "the NVIDIA driver; this command needs a machine with an NVIDIA GPU",
     "ncu": "Nsight Compute, a part of the CUDA toolkit",
 }
-_NO_PERMISSION = (
-    "this user may not read the GPU's performance counters (ERR_NVGPUCTRPERM). Run as root, or have the "
-    "nvidia module loaded with NVreg_RestrictProfilingToAdminUsers=0; a container needs --cap-add SYS_ADMIN"
-)
 
 
 class Card(NamedTuple):
@@ -47,9 +44,13 @@ def find_tool(name: str) -> str:
     return found
 
 
-def run_tool(name: str, *arguments: PathLike) -> str:
-    """A tool's standard output."""
-    done = subprocess.run([find_tool(name), *arguments], capture_output=True, text=True, errors="replace")
+def run_tool(name: str, *arguments: PathLike, family: Family | None = None) -> str:
+    """A tool's standard output. Through `family`, another thread can end the tool."""
+    command = [find_tool(name), *arguments]
+    with family or Family() as family:
+        done = subprocess.run(
+            command, env=family.environment, capture_output=True, text=True, errors="replace"
+        )
     if done.returncode:
         raise InputError(f"{name} failed: {(done.stderr or done.stdout).strip()[-2000:]}")
     return done.stdout
@@ -80,21 +81,3 @@ def describe_exit(status: int) -> str:
         if status < 0
         else f"exited with status {status}"
     )
-
-
-def profile(command: Sequence[str], options: Sequence[PathLike], log: Path, *, quiet: bool) -> str:
-    """Run `command` under Nsight Compute, leaving the clocks alone. Gives the text of its `log`."""
-    ncu = [find_tool("ncu"), "--clock-control", "none", "--target-processes", "all", "--log-file", str(log)]
-    output = subprocess.DEVNULL if quiet else None
-    done = subprocess.run([*ncu, *options, *command], stdout=output, stderr=output)
-    text = log.read_text(errors="replace") if log.exists() else ""
-    if "ERR_NVGPUCTRPERM" in text:
-        raise InputError(_NO_PERMISSION)
-    errors = [
-        line.removeprefix("==ERROR==").strip() for line in text.splitlines() if line.startswith("==ERROR==")
-    ]
-    if errors or done.returncode:
-        raise InputError(
-            f"Nsight Compute failed: {' '.join(errors[:3]) or 'it ' + describe_exit(done.returncode)}"
-        )
-    return text

@@ -13,7 +13,8 @@ from tracekit.measurements.power_nvml import measure_energy
 
 def measure_program(program: tuple[str, ...], output: str, repeats: int) -> None:
     refuse_options(
-        ("kernel", "launches", "caches"), "does not go with --energy, which measures a whole program"
+        ("kernel", "launches", "nvtx", "cuda_profiler", "caches"),
+        "does not go with --energy, which measures a whole program",
     )
     with atomic_output(output) as scratch:
         scratch.touch()  # a path that cannot be written fails before the program runs

@@ -18,4 +18,12 @@ def program_options(function: Callable[..., Any]) -> Callable[..., Any]:
     program = click.argument(
         "program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED
     )
-    return program(output(selection_options(function)))
+    nvtx = click.option(
+        "--nvtx", metavar="NAME", help="Only launches inside NVTX ranges of this name, numbered from 1."
+    )
+    profiler = click.option(
+        "--cuda-profiler",
+        is_flag=True,
+        help="Only launches between cudaProfilerStart and cudaProfilerStop, numbered from 1.",
+    )
+    return program(output(selection_options(nvtx(profiler(function)))))

@@ -1,6 +1,8 @@
+from typing import Any
+
 import click
 
-from tracekit.cli._output import progress_bar
+from tracekit.cli._phases import Phases
 from tracekit.cli._program import SETTINGS, program_options
 
 
@@ -11,37 +13,19 @@ from tracekit.cli._program import SETTINGS, program_options
     default=True,
     help="Run the program again under Nsight Compute, to settle the paths that raise no event (the default).",
 )
-@click.option("--buffer-mib", default=4096, show_default=True, help="GPU memory for one kernel's records.")
-def command(
-    program: tuple[str, ...],
-    output: str,
-    kernel: str | None,
-    launches: str | None,
-    counts: bool,
-    buffer_mib: int,
-) -> None:
+@click.option("--buffer-mib", default=4096, help="Most pinned memory for records in transit; rarely needed.")
+def command(program: tuple[str, ...], output: str, **options: Any) -> None:
     """Trace a program's kernels on a real GPU. The program needs no rebuild, and runs twice.
 
     \b
     Example:
       tracekit capture -o app.arrow --launches 1-20 -- python train.py
+      tracekit capture -o step.arrow --nvtx step -- python train.py
     """
-    from contextlib import ExitStack
-    from functools import cache
-
     from tracekit.files import check_not_an_input
     from tracekit.sources.capture.run import capture
 
     check_not_an_input(output, program)
-    with ExitStack() as stack:
-        bar = cache(lambda: stack.enter_context(progress_bar()))  # not while the program has the terminal
-        trace = capture(
-            program,
-            output,
-            kernel=kernel,
-            launches=launches,
-            counts=counts,
-            buffer_mib=buffer_mib,
-            progress=lambda label, done: bar()(label, done),
-        )
+    with Phases() as progress:
+        trace = capture(program, output, progress=progress, **options)
     click.echo(f"{output}: {len(trace)} launches", err=True)

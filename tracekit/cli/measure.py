@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from tracekit.cli._program import SETTINGS, program_options
@@ -17,11 +19,9 @@ from tracekit.cli._program import SETTINGS, program_options
 def command(
     program: tuple[str, ...],
     output: str,
-    kernel: str | None,
-    launches: str | None,
     repeats: int,
-    caches: str,
     energy: bool,
+    **options: Any,
 ) -> None:
     """Measure a program's kernels on a real GPU, with Nsight Compute.
 
@@ -44,6 +44,6 @@ def command(
 
     with atomic_output(output) as scratch:
         scratch.touch()  # a path that cannot be written fails before the program runs
-        frame = measure(program, repeats=repeats, kernel=kernel, launches=launches, caches=caches)
+        frame = measure(program, repeats=repeats, **options)
         write_measurements(frame, scratch)
     click.echo(f"{output}: {frame['launch'].n_unique()} launches, {repeats} repeats", err=True)

@@ -10,7 +10,9 @@ import polars as pl
 from tracekit.errors import InputError, unknown, warn
 from tracekit.files import PathLike
 from tracekit.measurements.read import read_measurements
-from tracekit.toolkit import cards, check_command, profile
+from tracekit.nsight import available_counters, check_version, profile, region_options
+from tracekit.region import Region
+from tracekit.toolkit import Card, cards, check_command
 from tracekit.trace.selection import launch_ranges, selector
 
 _STALLS = "barrier lg_throttle long_scoreboard math_pipe_throttle mio_throttle no_instruction not_selected"
@@ -46,6 +48,26 @@ _CACHES = {
     "cold": ["--cache-control", "all"],
     "carry": ["--cache-control", "none", "--replay-mode", "application"],
 }
+_HAVE_ALL_COUNTERS = (70, 75, 80, 86, 89, 90, 100)
+_OTHER_NAMES = {
+    "dram__bytes_read.sum": "dram__bytes_op_read.sum",
+    "dram__bytes_write.sum": "dram__bytes_op_write.sum",
+}
+
+
+def _counters(found: Sequence[Card]) -> list[str]:
+    """Those of COUNTERS that the cards have: GB202 names DRAM's differently, and Jetsons have none."""
+    if all(card.architecture in _HAVE_ALL_COUNTERS for card in found):
+        return list(COUNTERS)
+    available = available_counters()
+
+    def exists(name: str) -> bool:
+        return not available or name.startswith(("launch__", "device__")) or name.split(".")[0] in available
+
+    names = [name if exists(name) else _OTHER_NAMES.get(name, name) for name in COUNTERS]
+    if missing := [usual for usual, name in zip(COUNTERS, names, strict=True) if not exists(name)]:
+        warn(f"these counters are left out, because a card here lacks them: {', '.join(missing)}")
+    return list(filter(exists, names))
 
 
 def _narrowing(kernel: str | None, launches: str | None) -> tuple[list[str], int]:
@@ -69,21 +91,24 @@ def measure(
     kernel: str | None = None,
     launches: str | None = None,
     caches: str = "cold",
+    nvtx: str | None = None,
+    cuda_profiler: bool = False,
 ) -> pl.DataFrame:
     """Run `command` under Nsight Compute `repeats` times; the frame is like `read_measurements`'s.
 
-    `kernel` and `launches` select as for `capture`. No setting of the card is changed.
+    `kernel`, `launches`, `nvtx` and `cuda_profiler` select as for `capture`. No setting of the card is changed.
     """
-    words, wanted = check_command(command), selector(kernel, launches)
+    words, wanted, region = check_command(command), selector(kernel, launches), Region(nvtx, cuda_profiler)
     narrowing, skipped = _narrowing(kernel, launches)
     if repeats < 1:
         raise InputError(f"repeats is {repeats}; it must be at least 1")
     if caches not in _CACHES:
         raise unknown("cache mode", caches, _CACHES)
-    driver = cards()[0].driver
+    found = cards()
+    check_version(found)
     options = ["--csv", "--print-units", "base", "--print-kernel-base", "mangled", *_CACHES[caches]]
-    options += ["--metrics", ",".join(COUNTERS), *narrowing]
-    nothing = InputError(f"{words[0]} launched no {'selected ' if kernel or launches else ''}kernel")
+    options += ["--metrics", ",".join(_counters(found)), *narrowing, *region_options(region)]
+    nothing = InputError(region.no_kernel(words[0], "selected kernel" if kernel or launches else "kernel"))
     with tempfile.TemporaryDirectory(prefix="tracekit-") as folder:
         logs = [Path(folder, f"run-{repeat + 1}.csv") for repeat in range(repeats)]
         for log in logs:
@@ -101,6 +126,6 @@ def measure(
     return frame.with_columns(
         source=pl.lit(Path(words[0]).name),
         line=pl.lit(None, pl.Int64),
-        driver=pl.lit(driver),
+        driver=pl.lit(found[0].driver),
         caches=pl.lit(caches),
     )

@@ -1,19 +1,52 @@
 """Compiles the injected library with the user's toolkit, once."""
 
 import hashlib
+import importlib.util
+import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
-from tracekit.errors import InputError
+from tracekit.errors import InputError, warn
 from tracekit.files import atomic_output
+from tracekit.processes import Family
 from tracekit.toolkit import run_tool, toolkit_roots
 
 _SOURCES = Path(__file__).parent
-_OLDEST_ARCHITECTURE = 70
+_OLDEST_ARCHITECTURE, _HOPPER = 70, 90
+_OLDEST_TOOLKIT = (12, 0)
+
+# The sanitizer's names for kinds of instruction, by the callback in patches.cu that records them.
+_CALLBACKS = {
+    "on_enter": "BLOCK_ENTER",
+    "on_leave": "BLOCK_EXIT",
+    "on_global": "GLOBAL_MEMORY_ACCESS",
+    "on_shared": "SHARED_MEMORY_ACCESS",
+    "on_remote": "REMOTE_SHARED_MEMORY_ACCESS",
+    "on_local": "LOCAL_MEMORY_ACCESS",
+    "on_matrix": "MATRIX_MEMORY_ACCESS",
+    "on_copy": "MEMCPY_ASYNC",
+    "on_barrier": "BARRIER",
+    "on_pass": "SHFL RET",
+    "on_call": "CALL",
+    "on_sync": "CLUSTER_BARRIER_ARRIVE CLUSTER_BARRIER_WAIT WARPGROUP_MMA_ASYNC WARPGROUP_WAIT_GROUP",
+}
+# An mbarrier's phases can be followed only if all of these are recorded, so it is all of them or none.
+_MBARRIER_CALLBACKS = {
+    "on_mbarrier": "CUDA_BARRIER",
+    "on_attempt": "CUDA_BARRIER_ATTEMPT",
+    "on_copy_arrive": "MEMCPY_ASYNC_BARRIER",
+    "on_remote_store": "ASYNC_STORE ASYNC_REDUCTION",
+    "on_bulk_load": "BULK_COPY_GLOBAL_TO_SHARED",
+    "on_bulk_store": "BULK_COPY_SHARED_TO_GLOBAL BULK_REDUCTION_SHARED_TO_GLOBAL",
+    "on_bulk_send": "BULK_COPY_SHARED_TO_SHARED BULK_REDUCTION_SHARED_TO_SHARED",
+    "on_tensor_load": "TMA_LOAD",
+}
+_MBARRIER_FLAGS = "SANITIZER_CUDA_BARRIER_FLAG_UNIFORM"  # from 13.4 on
 
 
 class Injection(NamedTuple):
@@ -21,44 +54,107 @@ class Injection(NamedTuple):
     patches: Path
 
 
-def _sanitizer() -> tuple[Path, Path]:
-    """The folders of the Compute Sanitizer API's headers and library."""
-    for root in toolkit_roots():
+class Sanitizer(NamedTuple):
+    headers: Path
+    libraries: Path
+    names: frozenset[str]  # that its header defines
+
+    @property
+    def has_mbarriers(self) -> bool:
+        return _MBARRIER_FLAGS in self.names
+
+
+def _wheel_roots() -> list[Path]:
+    """NVIDIA's wheels, wherever on Python's path they are installed."""
+    package = importlib.util.find_spec("nvidia")
+    folders = package.submodule_search_locations or [] if package else []
+    return [root for folder in folders for root in sorted(Path(folder).glob("cu[0-9]*"))]
+
+
+def find_sanitizer() -> Sanitizer:
+    """The installed Compute Sanitizer API that knows most."""
+    found = []
+    for root in toolkit_roots() + _wheel_roots():
         for home, library in ((root / "compute-sanitizer",) * 2, (root, root / "lib")):
-            if (home / "include/sanitizer.h").exists() and (library / "libsanitizer-public.so").exists():
-                return home / "include", library
-    raise InputError(
-        "the Compute Sanitizer API (sanitizer.h, libsanitizer-public.so) was not found. It comes with the "
-        "CUDA toolkit: set CUDA_HOME, or pip install nvidia-cuda-sanitizer-api"
-    )
+            header = home / "include/sanitizer_patching.h"
+            if header.exists() and (library / "libsanitizer-public.so").exists():
+                names = frozenset(re.findall(r"\b(SANITIZER_\w+)\s*=", header.read_text(errors="replace")))
+                found.append(Sanitizer(header.parent, library, names))
+    if not found:
+        raise InputError(
+            "the Compute Sanitizer API (sanitizer.h, libsanitizer-public.so) was not found. Install it with "
+            "`pip install 'gpu-tracekit[gpu]'`, or set CUDA_HOME to a CUDA toolkit that has it"
+        )
+    return max(found, key=lambda sanitizer: len(sanitizer.names))
 
 
-def _compile(target: Path, options: list[str]) -> None:
+def patch_table(sanitizer: Sanitizer) -> str:
+    """The rows of PATCHES in inject.cpp. The ids are enumerators, so the preprocessor cannot test for them."""
+    callbacks = _CALLBACKS | (_MBARRIER_CALLBACKS if sanitizer.has_mbarriers else {})
+    rows = [
+        (f"SANITIZER_INSTRUCTION_{kind}", callback)
+        for callback, kinds in callbacks.items()
+        for kind in kinds.split()
+    ]
+    return "".join(f'{{{kind}, "{callback}"}},\n' for kind, callback in rows if kind in sanitizer.names)
+
+
+def _check_toolkit(version: str) -> None:
+    release = re.search(r"release (\d+)\.(\d+)", version)
+    if release and (int(release[1]), int(release[2])) < _OLDEST_TOOLKIT:
+        raise InputError(f"capture needs CUDA 12.0 or later, but nvcc is {release[0]}; set CUDA_HOME or PATH")
+
+
+def _targets(architectures: Iterable[int]) -> list[int]:
+    """The machine's architectures that nvcc can compile for. A card that it cannot is left out."""
+    known = {int(number) for number in re.findall(r"sm_(\d+)", run_tool("nvcc", "--list-gpu-code"))}
+    present = sorted(set(architectures))
+    wanted = [number for number in present if number >= _OLDEST_ARCHITECTURE and number in known]
+    others = " or ".join(f"{number // 10}.{number % 10}" for number in present if number not in wanted)
+    if not wanted:
+        raise InputError(
+            f"cannot capture on compute capability {others}: it takes 7.0 (Volta) or later, and an nvcc that "
+            "compiles for the card"
+        )
+    if others:
+        warn(f"kernels on this machine's cards of compute capability {others} cannot be captured")
+    return wanted
+
+
+def _compile(target: Path, options: list[str], family: Family) -> None:
     if not target.exists():
         with atomic_output(target) as scratch:
-            run_tool("nvcc", *options, "-o", scratch)
+            run_tool("nvcc", *options, "-o", scratch, family=family)
 
 
 def build(architectures: Iterable[int]) -> Injection:
-    wanted = sorted(number for number in set(architectures) if number >= _OLDEST_ARCHITECTURE)
-    if not wanted:
-        raise InputError("capture needs a GPU of compute capability 7.0 (Volta) or later")
     version = run_tool("nvcc", "--version")
-    headers, libraries = _sanitizer()
-    common = ["-std=c++17", "-O2", f"-I{headers}"]
+    _check_toolkit(version)
+    sanitizer = find_sanitizer()
+    wanted, table = _targets(architectures), patch_table(sanitizer)
+    if max(wanted) >= _HOPPER and not sanitizer.has_mbarriers:
+        warn(
+            f"the Compute Sanitizer in {sanitizer.libraries} is older than 13.4, so mbarriers, TMA and bulk "
+            "copies are not recorded, and kernels that use them will replay without that traffic and those "
+            "waits. `pip install 'gpu-tracekit[gpu]'` brings a newer one"
+        )
+    common = ["-std=c++17", "-O2", f"-I{sanitizer.headers}"]
     host = [*common, str(_SOURCES / "inject.cpp"), "-shared", "-cudart=none", "-Xcompiler=-fPIC"]
-    host += [f"-L{libraries}", "-lsanitizer-public", f"-Xlinker=-rpath={libraries}"]
+    host += [f"-L{sanitizer.libraries}", "-lsanitizer-public"]
+    # An RPATH, unlike a RUNPATH, wins over the toolkit's own library on LD_LIBRARY_PATH.
+    host += [f"-Xlinker=-rpath={sanitizer.libraries}", "-Xlinker=--disable-new-dtags"]
     # The program may bring an older C++ library than the compiler's, as conda environments do.
     host += ["-Xcompiler=-static-libstdc++", "-Xlinker=--exclude-libs=ALL"]
     device = [*common, str(_SOURCES / "patches.cu"), "--fatbin", "--compile-as-tools-patch"]
     device += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in wanted]
 
-    sources = [
-        path.read_text() for path in sorted(_SOURCES.iterdir()) if path.suffix in (".h", ".cu", ".cpp")
-    ]
-    key = hashlib.sha256(repr((version, host, device, sources)).encode()).hexdigest()[:16]
+    suffixes = (".h", ".cuh", ".cu", ".cpp")
+    sources = [path.read_text() for path in sorted(_SOURCES.iterdir()) if path.suffix in suffixes]
+    key = hashlib.sha256(repr((version, host, device, table, sources)).encode()).hexdigest()[:16]
     cache = platformdirs.user_cache_path("tracekit") / f"capture-{key}"
+    with atomic_output(cache / "patch_table.h") as scratch:
+        scratch.write_text(table)
     injection = Injection(cache / "libtracekit-inject.so", cache / "patches.fatbin")
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(_compile, injection, (host, device)))
+    with ThreadPoolExecutor() as pool, Family() as family:
+        list(pool.map(partial(_compile, family=family), injection, ([*host, f"-I{cache}"], device)))
     return injection

@@ -3,12 +3,17 @@
 import bisect
 import json
 import re
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from tracekit.errors import InputError, warn
+from tracekit.nsight import Stopped, check_version, profile, region_options
+from tracekit.progress import Progress
+from tracekit.sources.capture.injected import Run
+from tracekit.sources.capture.interruption import Interruption
 from tracekit.sources.capture.recording import RecordedLaunch
-from tracekit.toolkit import profile
+from tracekit.toolkit import cards
 
 # The columns of a row of counts, after its PC: warps, active lanes, lanes that pass the guard, splits.
 _PER_INSTRUCTION = (
@@ -20,6 +25,16 @@ _PER_INSTRUCTION = (
 _STARTS, _CARVE_OUT = "launch__function_pcs", "launch__shared_mem_config_size"
 _INSTANCE = re.compile(r"(\w+): ([^;)]*)")
 _LONGEST_ARGUMENT = 100_000
+_OPTIONS = (
+    *("--csv", "--print-units", "base", "--print-kernel-base", "mangled", "--cache-control", "none"),
+    *("--print-metric-instances", "details", "--metrics", ",".join((*_PER_INSTRUCTION, _STARTS, _CARVE_OUT))),
+)
+_FIRST_WITH_INSTANCES = (2024, 1)
+# The time limit is the sum of these.
+_BASE_S, _TIMES_FIRST_RUN, _EACH_LAUNCH_S = 60, 10, 2
+_WITHOUT_COUNTS = "unobserved paths are taken to be the shortest"
+
+Expected = list[tuple[str, RecordedLaunch | None]]  # what will be profiled; None was not recorded
 
 
 def _instances(cell: str) -> dict[int, int]:
@@ -63,46 +78,67 @@ def store_counts(log: str, expected: Sequence[tuple[str, RecordedLaunch | None]]
             _save(launch, profiled)
 
 
-def count(
-    command: Sequence[str],
-    launches: Sequence[RecordedLaunch],
-    names: Sequence[str],
-    processes: int,
-    *,
-    cut_short: bool,
-) -> bool:
-    """Run `command` again to count `launches`; False if nothing was counted.
+def _any_of(names: set[str]) -> str:
+    return f"({'|'.join(map(re.escape, sorted(names)))})$"
 
-    `names` are all that it launched. If the first run was `cut_short`, this one ends after the last launch.
-    """
-    options = ["--csv", "--print-units", "base", "--print-kernel-base", "mangled", "--cache-control", "none"]
-    options += [
-        "--print-metric-instances",
-        "details",
-        "--metrics",
-        ",".join((*_PER_INSTRUCTION, _STARTS, _CARVE_OUT)),
-    ]
+
+def _narrowing(run: Run, launches: Sequence[RecordedLaunch], barred: set[str]) -> tuple[list[str], Expected]:
+    """Options that profile `launches`, few others, and none with a `barred` name."""
     by_number = {launch.number: launch for launch in launches}
-    expected = [(name, by_number.get(number)) for number, name in enumerate(names, 1)]
     wanted = {launch.name for launch in launches}
-    pattern = f"regex:^({'|'.join(map(re.escape, sorted(wanted)))})$"
-    if wanted != set(names) and len(pattern) < _LONGEST_ARGUMENT:
-        options += ["--kernel-name-base", "mangled", "--kernel-name", pattern]
-        expected = [entry for entry in expected if entry[0] in wanted]
-    if processes == 1:
+    pattern = f"^{_any_of(wanted)}"
+    if len(pattern) > _LONGEST_ARGUMENT:
+        wanted, pattern = set(run.names) - barred, f"^(?!{_any_of(barred)})"
+    options = []
+    if wanted != set(run.names):
+        options += ["--kernel-name-base", "mangled", "--kernel-name", f"regex:{pattern}"]
+    expected = [(name, by_number.get(number)) for number, name in enumerate(run.names, 1) if name in wanted]
+    if run.processes == 1:
         places = [place for place, (_, launch) in enumerate(expected) if launch]
         expected = expected[places[0] : places[-1] + 1]
         options += ["--launch-skip", str(places[0]), "--launch-count", str(len(expected))]
-        options += ["--kill", "yes"] if cut_short else []
+    return options, expected
 
-    log, failure = launches[0].folder / "counts.csv", None
+
+def count(
+    run: Run, recorded: Sequence[RecordedLaunch], interruption: Interruption, progress: Progress
+) -> set[int]:
+    """Run the program again to count its `recorded` launches. Gives the numbers of those that were tried."""
+    # The profiler runs a kernel alone, and one that waits for another would never end. It filters by name.
+    barred = {launch.name for launch in recorded if launch.facts["concurrent"]}
+    whole = [launch for launch in recorded if not launch.facts["error"]]
+    launches = [launch for launch in whole if launch.name not in barred]
+    if left_out := len(whole) - len(launches):
+        warn(f"{left_out} launches are not counted, because their kernels have to run beside other work")
+    if not launches:
+        return set()
+    narrowing, expected = _narrowing(run, launches, barred)
+    limit_s = _BASE_S + _TIMES_FIRST_RUN * run.seconds + _EACH_LAUNCH_S * len(expected)
+    deadline = time.monotonic() + limit_s
+
+    def should_stop() -> bool:
+        progress(f"counting: {len(launches):,} launches", 0)
+        return interruption.has_come or time.monotonic() > deadline
+
+    log, failure = run.folder / "counts.csv", None
     try:
-        profile(command, options, log, quiet=True)
+        check_version(cards(), _FIRST_WITH_INSTANCES)
+        options = [*_OPTIONS, *narrowing, *region_options(run.region)]
+        profile(run.command, options, log, quiet=True, should_stop=should_stop)
     except InputError as error:  # a program that crashes may have been counted up to there
         failure = error
+    if interruption.has_come:
+        return set()
     if log.exists():
         store_counts(log.read_text(errors="replace"), expected)
-    if failure and not any(launch.path("counts").exists() for launch in launches):
-        warn(f"there was no counting run, so unobserved paths are taken to be the shortest: {failure}")
-        return False
-    return True
+    counted = {launch.number for launch in launches if launch.path("counts").exists()}
+    if isinstance(failure, Stopped):
+        warn(
+            f"the counting run was stopped at its limit of {limit_s:.0f} s, so in "
+            f"{len(launches) - len(counted)} launches {_WITHOUT_COUNTS}. --no-counts skips that run"
+        )
+        return counted
+    if failure and not counted:
+        warn(f"there was no counting run, so {_WITHOUT_COUNTS}: {failure}")
+        return set()
+    return {launch.number for launch in launches}

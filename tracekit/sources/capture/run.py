@@ -1,80 +1,79 @@
 """Captures a program's kernels on a real GPU."""
 
-import signal
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
-
-import numpy as np
 
 from tracekit.errors import InputError, warn
 from tracekit.files import PathLike, atomic_output
-from tracekit.names import short_name
+from tracekit.processes import POLL_S
 from tracekit.progress import Progress, silent
+from tracekit.region import Region
+from tracekit.sources.capture.assemble import in_launch_order, refusals, write_launches
 from tracekit.sources.capture.build import build
 from tracekit.sources.capture.counts import count
-from tracekit.sources.capture.recording import RecordedLaunch, disassemble, launches_in, record
+from tracekit.sources.capture.injected import Run, record
+from tracekit.sources.capture.interruption import Interruption
+from tracekit.sources.capture.recording import RecordedLaunch, disassemble, launches_in
+from tracekit.sources.capture.staging import load_compiled_code
+from tracekit.sources.capture.workers import Pool, rebuilding_pool, stage_all
 from tracekit.toolkit import cards, check_command, describe_exit, find_tool
-from tracekit.trace.chunk import WARP_SIZE
-from tracekit.trace.kernel import Kernel, Launch, Trace
-from tracekit.trace.program import Instruction
+from tracekit.trace.file import read_trace
+from tracekit.trace.kernel import Trace
 from tracekit.trace.selection import selector
 
 _MAX_BUFFER_MIB = 1 << 20
-_MAX_WARNINGS = 20
+# How long after an interruption each step may go on.
+_DISASSEMBLE_S, _REBUILD_S, _WRITE_S = 3.5, 6.0, 7.0
 
 
-def _named(launches: Sequence[RecordedLaunch]) -> str:
-    others = f" and {len(launches) - 1} more" if len(launches) > 1 else ""
-    return f"launch {launches[0].number} ({short_name(launches[0].name)}){others}"
+def _whole(launches: Sequence[RecordedLaunch]) -> list[RecordedLaunch]:
+    return [launch for launch in launches if not launch.facts["error"]]
 
 
-def _load_compiled_code(path: Path) -> None:
-    """Write a trace of one instruction, so that Numba loads or compiles while the program runs."""
-    from tracekit.trace.executions import EXECUTION, Executions
-    from tracekit.trace.file import write_trace
-    from tracekit.trace.pack import pack
-
-    rows = Executions(np.zeros(1, EXECUTION), np.zeros((0, WARP_SIZE), np.int64))
-    launch = Launch("sample", 1, (1, 1, 1), (1, 1, 1), 0, 0, 0, "generated")
-    write_trace([Kernel(launch, (Instruction(0, "EXIT"),), lambda: pack([rows], 1))], path)
+def _await_listings(listing: Future[None], interruption: Interruption) -> None:
+    while not interruption.is_older_than(_DISASSEMBLE_S):
+        if wait([listing], POLL_S).done:
+            if not interruption.has_come:  # the signal may have reached the worker too
+                listing.result()
+            return
 
 
-def kernels_of(
-    launches: Sequence[RecordedLaunch], *, counted: bool, notes: dict[str, str], progress: Progress
-) -> Iterator[Kernel]:
-    """The launches that can be rebuilt; the others gain an error. Each caveat is warned of once."""
-    from tracekit.sources.capture.rebuild import rebuild
-
-    caveats = defaultdict(list)
-    for done, launch in enumerate(launches):
-        progress(short_name(launch.name), done / len(launches))
-        if launch.facts["error"]:
-            continue
-        try:
-            rebuilt = rebuild(launch, counted=counted, notes=notes)
-        except InputError as error:
-            launch.add("error", error)
-            continue
-        for caveat in rebuilt.caveats:
-            caveats[caveat].append(launch)
-        yield rebuilt.kernel
-    for caveat, affected in list(caveats.items())[:_MAX_WARNINGS]:
-        warn(f"{_named(affected)} {caveat}")
-    if len(caveats) > _MAX_WARNINGS:
-        warn(f"{len(caveats) - _MAX_WARNINGS} more caveats are in the kernels' notes; see `tracekit info`")
+def _write_trace(
+    run: Run, path: Path, counts: bool, notes: dict[str, str], interruption: Interruption, progress: Progress
+) -> int:
+    """Count, disassemble and rebuild what `run` recorded. Returns how many launches were written."""
+    recorded = launches_in(run.folder)
+    if not (whole := _whole(recorded)):
+        return 0
+    with rebuilding_pool(whole, run.folder) as pool:
+        with Pool(1, run.folder) as disassembler:
+            listing = disassembler.submit(disassemble, whole)
+            is_wanted = counts and not interruption.has_come
+            counted = count(run, recorded, interruption, progress) if is_wanted else set()
+            progress("disassembling", 0)
+            _await_listings(listing, interruption)
+        listed = [launch for launch in _whole(launches_in(run.folder)) if launch.facts["listing"]]
+        progress("rebuilding", 0)
+        staged = stage_all(pool, listed, counted, notes, lambda: interruption.is_older_than(_REBUILD_S))
+        rebuilt = in_launch_order(listed, staged, progress)
+        return write_launches(takewhile(lambda _: not interruption.is_older_than(_WRITE_S), rebuilt), path)
 
 
-def _problems(program: str, status: int, launches: Sequence[RecordedLaunch]) -> list[str]:
-    refused = defaultdict(list)
-    for launch in launches:
-        for error in launch.facts["error"][:1]:
-            refused[error].append(launch)
-    crash = [f"{program} {describe_exit(status)}"] if status else []
-    return crash + [f"{_named(them)} could not be captured: {error}" for error, them in refused.items()][:5]
+def _problems(run: Run) -> list[str]:
+    ending = "was interrupted" if run.status is None else describe_exit(run.status)
+    crash = [f"{run.command[0]} {ending}"] if run.status != 0 else []
+    return crash + refusals(launches_in(run.folder))
+
+
+def _why_nothing(run: Run) -> str:
+    if run.names:
+        return f"none of the {len(run.names)} launches of {run.command[0]} was selected"
+    return run.region.no_kernel(run.command[0])
 
 
 def capture(
@@ -86,46 +85,41 @@ def capture(
     counts: bool = True,
     buffer_mib: int = 4096,
     progress: Progress | None = None,
+    nvtx: str | None = None,
+    cuda_profiler: bool = False,
 ) -> Trace:
     """Run `command`, and write a trace of its kernels to `path`.
 
-    `kernel` and `launches` select as for `replay`. With `counts`, the program runs a
-    second time, under Nsight Compute. If it fails or a kernel is refused, the other kernels are written and
-    then InputError is raised.
+    `nvtx` keeps to the NVTX ranges of that name, and `cuda_profiler` to where the program has started the
+    profiler; launches are numbered within that region. `kernel` and `launches` select as for `replay`. With
+    `counts`, the program runs a second time, under Nsight Compute. If it fails or is interrupted, or a kernel
+    is refused, the other kernels are written and then InputError is raised. An interruption after the
+    program's first run also keeps what is ready, and then raises KeyboardInterrupt.
     """
-    words, selection = check_command(command), selector(kernel, launches)
+    words, wanted, region = check_command(command), selector(kernel, launches), Region(nvtx, cuda_profiler)
     if not 1 <= buffer_mib <= _MAX_BUFFER_MIB:
         raise InputError(f"the buffer is {buffer_mib} MiB, outside 1 to {_MAX_BUFFER_MIB}")
-    found = cards()
+    found, progress = cards(), progress or silent
     find_tool("nvdisasm")
     notes = {"device": " or ".join(sorted({card.name for card in found})), "driver": found[0].driver}
-    with atomic_output(path) as scratch, tempfile.TemporaryDirectory(prefix="tracekit-") as folder:
+    with ExitStack() as outermost, atomic_output(path) as scratch:
         scratch.touch()  # a path that cannot be written fails before the program runs
-        with ThreadPoolExecutor() as pool:
-            loading = pool.submit(_load_compiled_code, Path(folder, "sample.arrow"))
-            injection = build(card.architecture for card in found)
-            status, names, processes = record(words, Path(folder), injection, selection, buffer_mib)
-            recorded = launches_in(Path(folder))
-            whole = [launch for launch in recorded if not launch.facts["error"]]
-            listing = pool.submit(disassemble, whole)
-            counted = (
-                counts
-                and bool(whole)
-                and count(words, whole, names, processes, cut_short=status == -signal.SIGINT)
-            )
-            for task in (loading, listing):
-                task.result()
-        from tracekit.trace.file import read_trace, write_trace
-
-        kernels = kernels_of(recorded, counted=counted, notes=notes, progress=progress or silent)
-        if (first := next(kernels, None)) is None:
-            chosen = f"none of the {len(names)} launches of {words[0]} was selected" if names else None
-            raise InputError(
-                "; ".join(_problems(words[0], status, recorded)) or chosen or f"{words[0]} launched no kernel"
-            )
-        write_trace(chain([first], kernels), scratch)
-        problems = _problems(words[0], status, recorded)
-    trace = read_trace(path)
+        progress("compiling", 0)
+        injection = build(card.architecture for card in found)
+        interruption = outermost.enter_context(Interruption())
+        threading.Thread(target=load_compiled_code, daemon=True).start()
+        with tempfile.TemporaryDirectory(prefix="tracekit-", ignore_cleanup_errors=True) as folder:
+            run = record(words, region, Path(folder), injection, wanted, buffer_mib, interruption, progress)
+            written = _write_trace(run, scratch, counts, notes, interruption, progress)
+            problems = _problems(run)
+        if not written and interruption.has_come:
+            raise KeyboardInterrupt
+        if not written:
+            raise InputError("; ".join(problems) or _why_nothing(run))
+    kept = f"Kept in {path}: {written} of {len(run.names)} launches"
+    if interruption.has_come and run.status is not None:
+        warn(". ".join([*problems, kept]))
+        raise KeyboardInterrupt
     if problems:
-        raise InputError(f"{'; '.join(problems)}. Kept in {path}: {len(trace)} of {len(names)} launches")
-    return trace
+        raise InputError(f"{'; '.join(problems)}. {kept}")
+    return read_trace(path)

@@ -1,0 +1,88 @@
+"""Runs other programs so that they, and all that they start, can be ended."""
+
+import os
+import signal
+import subprocess
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+POLL_S = 0.05
+_GRACE_S = 1.0
+_MARK = "TRACEKIT_FAMILY"
+
+
+class Family:
+    """The processes that are started with `environment`, and their descendants. An exception ends them.
+
+    They are told by a mark in the environment. A process group of their own would take the terminal from
+    them, and a walk down from the first one would miss those whose parent has died.
+    """
+
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        mark = uuid.uuid4().hex
+        self._entry = f"{_MARK}={mark}".encode()
+        self.environment = {**os.environ, **(variables or {}), _MARK: mark}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self.end()
+
+    def _members(self) -> set[int]:
+        members, parents = set(), {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # it has gone, or is another user's
+                state, parent, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+                if state != b"Z":
+                    parents[int(folder.name)] = int(parent)
+                if self._entry in (folder / "environ").read_bytes():
+                    members.add(int(folder.name))
+        while unmarked := {child for child, parent in parents.items() if parent in members} - members:
+            members |= unmarked
+        return members
+
+    def end(self) -> None:
+        """Ask them to stop, and kill those that have not after a moment."""
+        members = self._members()
+        deadline = time.monotonic() + _GRACE_S
+        try:
+            _send(signal.SIGTERM, members)
+            while time.monotonic() < deadline and self._members():
+                time.sleep(POLL_S)
+        finally:
+            _send(signal.SIGKILL, members | self._members())
+
+
+def _send(number: signal.Signals, processes: set[int]) -> None:
+    for process in processes:
+        with suppress(OSError):
+            os.kill(process, number)
+
+
+def run_program(
+    command: Sequence[str],
+    *,
+    variables: Mapping[str, str] | None = None,
+    quiet: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
+    poll_s: float = POLL_S,
+) -> int | None:
+    """The program's exit status, or None if it was ended because `should_stop`, which is polled, said so."""
+    family = Family(variables)
+    output = subprocess.DEVNULL if quiet else None
+    with subprocess.Popen(command, env=family.environment, stdout=output, stderr=output) as process:
+        status = None
+        try:
+            while not should_stop() and (status := process.poll()) is None:
+                time.sleep(poll_s)
+        finally:
+            if status is None:
+                family.end()
+                process.kill()
+    return status

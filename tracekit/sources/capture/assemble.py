@@ -1,0 +1,69 @@
+"""Writes the trace from a recording's launches, and says what is wrong with them."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from tracekit.errors import warn
+from tracekit.names import short_name
+from tracekit.progress import Progress
+from tracekit.sources.capture.recording import RecordedLaunch
+from tracekit.sources.capture.staging import Staged, write_staged
+from tracekit.trace.file import trace_writer
+
+_MAX_WARNINGS = 20
+
+
+def _named(launches: Sequence[RecordedLaunch]) -> str:
+    others = f" and {len(launches) - 1} more" if len(launches) > 1 else ""
+    return f"launch {launches[0].number} ({short_name(launches[0].name)}){others}"
+
+
+def in_launch_order(
+    launches: Sequence[RecordedLaunch], staged: Iterable[tuple[RecordedLaunch, Staged]], progress: Progress
+) -> Iterator[tuple[RecordedLaunch, list[str]]]:
+    """The launches that were rebuilt, with their caveats, as soon as can be. The others gain an error."""
+    waiting, ready = deque(launches), dict[RecordedLaunch, Staged]()
+
+    def take(launch: RecordedLaunch) -> Iterator[tuple[RecordedLaunch, list[str]]]:
+        outcome = ready.pop(launch)
+        if outcome.error:
+            launch.add("error", outcome.error)
+        else:
+            yield launch, outcome.caveats
+
+    for done, (launch, outcome) in enumerate(staged, 1):
+        progress(f"rebuilding: {done:,} of {len(launches):,} launches", done / len(launches))
+        ready[launch] = outcome
+        while waiting and waiting[0] in ready:
+            yield from take(waiting.popleft())
+    for launch in waiting:  # the work was stopped, and left gaps
+        if launch in ready:
+            yield from take(launch)
+
+
+def write_launches(rebuilt: Iterator[tuple[RecordedLaunch, list[str]]], path: Path) -> int:
+    """Returns how many there were; for none, nothing is written. Each caveat is warned of once."""
+    if (first := next(rebuilt, None)) is None:
+        return 0
+    affected, written = defaultdict(list), 0
+    with trace_writer(path) as writer:
+        for launch, caveats in chain([first], rebuilt):
+            write_staged(launch, writer)
+            written += 1
+            for caveat in caveats:
+                affected[caveat].append(launch)
+    for caveat, launches in list(affected.items())[:_MAX_WARNINGS]:
+        warn(f"{_named(launches)} {caveat}")
+    if len(affected) > _MAX_WARNINGS:
+        warn(f"{len(affected) - _MAX_WARNINGS} more caveats are in the kernels' notes; see `tracekit info`")
+    return written
+
+
+def refusals(launches: Sequence[RecordedLaunch]) -> list[str]:
+    refused = defaultdict(list)
+    for launch in launches:
+        for error in launch.facts["error"][:1]:
+            refused[error].append(launch)
+    return [f"{_named(them)} could not be captured: {error}" for error, them in refused.items()][:5]
