@@ -3,14 +3,19 @@
 import difflib
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(Exception):
     """A file, option or parameter is wrong. The command exits with status 2."""
 
+    results: Any = None  # from `replay`: the `Results` of the kernels that did not fail
+
 
 class ReplayError(Exception):
     """The replay itself failed: a deadlock, or an error in a plug-in. The command exits with status 3."""
+
+    results: Any = None  # as for InputError
 
 
 class TracekitWarning(UserWarning):

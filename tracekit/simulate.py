@@ -6,8 +6,9 @@ from typing import Any, get_args
 
 import polars as pl
 
+from tracekit.each_kernel import Failure, combined_error, replay_each
 from tracekit.engine.host.card import Card
-from tracekit.engine.host.replay import Caches, configured_gpu, configured_model, replay_kernels
+from tracekit.engine.host.replay import Caches, configured_gpu, configured_model
 from tracekit.errors import unknown, warn
 from tracekit.files import PathLike
 from tracekit.gpus import Gpu
@@ -43,6 +44,9 @@ def replay(
     kernels, as the command's options do. `sample` simulates a part and extrapolates. `timeline` records what
     each warp of the first SM does. `registers`, `shared_bytes`, `architecture` and `partial` are as for
     `import_trace`. `progress` is called with a label and the fraction done.
+
+    If a kernel fails, the others are still replayed. The error then names the failed ones, and its `results`
+    holds the others'.
     """
     if caches is not None and caches not in get_args(Caches):
         raise unknown("cache mode", caches, get_args(Caches))
@@ -70,9 +74,13 @@ def replay(
         "source": os.fspath(source) if isinstance(source, str | os.PathLike) else None,
         "settings": [{"key": key, "value": str(value)} for key, value in settings.items()],
     }
-    results = Results._from_rows(
-        row | common for row in replay_kernels(card, kernels, caches, sample, progress)
-    )
+    failures: list[Failure] = []
+    rows = replay_each(card, kernels, caches, sample, progress, failures)
+    results = Results._from_rows(row | common for row in rows)
     if stood_in := results.kernels.select(pl.sum("unmodelled_instructions")).item():
         warn(f"{configured.name} lacks {stood_in:,} of the warp instructions; the nearest class stood in")
+    if failures:
+        error = combined_error(failures, len(kernels))
+        error.results = results if len(failures) < len(kernels) else None
+        raise error
     return results

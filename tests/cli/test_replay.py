@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -169,3 +170,20 @@ def test_progress_rises_through_the_kernels(trace):
     heard = []
     tracekit.replay(trace, CARD, progress=lambda *report: heard.append(report))
     assert heard == [("[bold]first", 0), ("second", 0.5)]
+
+
+def test_kernels_that_fail_do_not_cost_the_others(cli, tmp_path):
+    sound = [kernel([load(1, 0), use(1)], name="sound", number=number) for number in (1, 3, 5)]
+    stuck = kernel([load(1, 0), op("BAR.SYNC", barrier=1)], ["BAR.SYNC"], name="stuck", number=2)
+    large = replace(sound[0], launch=replace(sound[0].launch, name="large", number=4, shared_bytes=1 << 19))
+    tracekit.write_trace([sound[0], stuck, sound[1], large, sound[2]], tmp_path / "app.arrow")
+    done = cli("replay", tmp_path / "app.arrow", "--gpu", CARD, "-o", tmp_path / "run.arrow", "--json")
+    assert done.exit_code == 3 and "2 of 5 kernels could not be replayed" in done.stderr
+    assert "launch 2 (stuck): deadlock" in done.stderr and "launch 4 (large): a block of" in done.stderr
+    assert [each["launch"] for each in json.loads(done.stdout)["kernels"]] == [1, 3, 5]
+    stored = tracekit.read_results(tmp_path / "run.arrow").kernels
+    assert stored.drop("source").equals(tracekit.replay(sound, CARD).kernels.drop("source"))
+
+    with pytest.raises(tracekit.InputError, match="1 of 2 kernels") as failure:
+        tracekit.replay([large, sound[2]], CARD)
+    assert failure.value.results.kernels["launch"].to_list() == [5]

@@ -13,7 +13,7 @@ from tracekit.cli._options import (
     set_option,
 )
 from tracekit.cli._output import json_option, print_json, progress_bar
-from tracekit.errors import InputError
+from tracekit.errors import InputError, ReplayError
 
 
 @click.command("replay")
@@ -53,8 +53,14 @@ def command(source: str, output: str | None, timeline: str | None, as_json: bool
         timeline = str(Path(output).with_suffix(".timeline.json")) if output else "timeline.json"
     if timeline and not timeline.lower().endswith(".json"):
         raise InputError(f"{timeline}: the timeline's name must end in .json")
-    with progress_bar() as progress:
-        results = replay(source, timeline=bool(timeline), progress=progress, **options)
+    failure = None
+    try:
+        with progress_bar() as progress:
+            results = replay(source, timeline=bool(timeline), progress=progress, **options)
+    except (InputError, ReplayError) as error:
+        if error.results is None:
+            raise
+        results, failure = error.results, error
     if output:
         results.write(output)
     if timeline:
@@ -66,3 +72,6 @@ def command(source: str, output: str | None, timeline: str | None, as_json: bool
         print_json(summary_document(results))
     else:
         print_summary(results)
+    if failure:
+        kept = f"are in {output}" if output else "were replayed"
+        raise type(failure)(f"{failure}\nThe other kernels {kept}") from failure
