@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,32 @@ def nvidia_tools(tmp_path_factory, monkeypatch):
         monkeypatch.setattr(f"tracekit.{module}.toolkit_roots", list)
     monkeypatch.setattr("tracekit.sources.capture.build._wheel_roots", list)
     return tools
+
+
+class Stubborn:
+    """A process that ignores SIGTERM, and whose parent has gone."""
+
+    def __init__(self, file):
+        self.file = file
+
+    def script(self, then):
+        """Shell commands that start it, run `then`, and hang."""
+        return f"(trap '' TERM; /bin/sleep 100 & echo $! > {self.file}); {then}; /bin/sleep 100"
+
+    def is_alive(self):
+        for _ in range(500):  # a kill takes a moment to land
+            try:
+                if ") Z " in Path("/proc", self.file.read_text().strip(), "stat").read_text():
+                    return False
+            except (FileNotFoundError, ProcessLookupError):
+                return not self.file.exists()
+            time.sleep(0.01)
+        return True
+
+
+@pytest.fixture
+def stubborn(tmp_path_factory):
+    return Stubborn(tmp_path_factory.mktemp("stubborn") / "pid")
 
 
 @pytest.fixture

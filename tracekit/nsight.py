@@ -14,7 +14,7 @@ _NO_PERMISSION = (
     "nvidia module loaded with NVreg_RestrictProfilingToAdminUsers=0; a container needs --cap-add SYS_ADMIN"
 )
 _TURING, _FIRST_WITHOUT_VOLTA = 75, (2025, 3)
-_PROCESS_SCOPE = "--nvtx-push-pop-scope"
+_PROCESS_SCOPE = "--nvtx-push-pop-scope"  # from 2024.4 on
 
 
 class Stopped(InputError):
@@ -51,7 +51,7 @@ def region_options(region: Region) -> list[str]:
         return [*options, _PROCESS_SCOPE, "process"]
     warn(
         "this Nsight Compute sees a pushed NVTX range only on the thread that pushed it, so it misses "
-        "launches from other threads, such as PyTorch's backward pass. Upgrade it, or use --cuda-profiler"
+        "other threads' launches, such as PyTorch's backward pass. Use 2024.4 or later, or --cuda-profiler"
     )
     return options
 

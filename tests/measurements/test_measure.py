@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -57,6 +58,11 @@ def test_selected_launches_keep_their_place_in_the_run(nvidia_tools):
         ("==WARNING== No kernels were profiled.", [], "launched no kernel"),
         (launches("a"), ["--kernel", "z*z"], "launched no selected kernel"),
         ("", ["--repeats", "0"], "at least 1"),
+        ("", ["--nvtx", "step"], "launched no kernel inside an NVTX range named exactly 'step'"),
+        ("", ["--cuda-profiler"], "launched no kernel between cudaProfilerStart and cudaProfilerStop"),
+        ("", ["--nvtx", ""], "the name of the NVTX range is empty"),
+        ("", ["--nvtx", "regex:a"], "give its exact name"),
+        ("", ["--nvtx", "step", "--energy"], "--nvtx does not go with --energy"),
     ],
 )
 def test_failures_are_explained(cli, nvidia_tools, tmp_path, log, options, message):
@@ -70,3 +76,46 @@ def test_a_missing_profiler_is_named(nvidia_tools):
     nvidia_tools.remove("ncu")
     with pytest.raises(tracekit.InputError, match="Nsight Compute"):
         tracekit.measure([sys.executable])
+
+
+def test_a_region_goes_to_the_profiler_with_its_name_escaped(nvidia_tools):
+    nvidia_tools.profile = launches("a")
+    tracekit.measure([sys.executable], repeats=1, nvtx="net/layer[0]", cuda_profiler=True)
+    name = r"net\/layer\[0\]"
+    assert (
+        f"--profile-from-start off --nvtx --nvtx-include {name}/ --nvtx-include {name} "
+        "--nvtx-push-pop-scope process"
+    ) in nvidia_tools.calls[0]
+
+
+def test_a_profiler_that_keeps_ranges_to_their_thread_is_warned_of(nvidia_tools):
+    nvidia_tools.profile = launches("a")
+    nvidia_tools.answer("--help", "--nvtx")
+    with pytest.warns(tracekit.TracekitWarning, match="only on the thread that pushed it"):
+        tracekit.measure([sys.executable], repeats=1, nvtx="step")
+    assert "scope" not in nvidia_tools.calls[0]
+
+
+def test_a_profiler_without_volta_is_refused_there(nvidia_tools):
+    nvidia_tools.install("nvidia-smi", "echo 'Tesla V100, 7.0, 570.1'")
+    with pytest.raises(tracekit.InputError, match=r"2025\.3 does not support the Tesla V100"):
+        tracekit.measure([sys.executable])
+
+
+@pytest.mark.parametrize("dram", [["dram__bytes_op_read", "dram__bytes_op_write"], []])
+def test_only_counters_that_the_card_has_are_asked_for(cli, nvidia_tools, tmp_path, dram):
+    nvidia_tools.profile = launches("a")
+    nvidia_tools.install("nvidia-smi", "echo 'Card, 12.0, 580.1'")
+    names = [name.split(".")[0] for name in COUNTERS if not name.startswith(("dram", "launch", "device"))]
+    nvidia_tools.answer("--query-metrics", "Device Card\n" + "".join(f"{n}  Counter\n" for n in names + dram))
+    result = cli("measure", "-o", tmp_path / "hw.arrow", sys.executable)
+    asked = nvidia_tools.calls[0].split("--metrics ")[1].split()[0].split(",")
+    assert [name for name in asked if name.startswith("dram")] == [f"{name}.sum" for name in dram]
+    assert len(asked) == len(COUNTERS) - 3 + len(dram)
+    assert ("lacks them: dram__bytes_read.sum" in result.stderr) == (not dram)
+
+
+def test_a_signal_ends_the_profiler_and_all_below_it(cli, nvidia_tools, stubborn, tmp_path):
+    nvidia_tools.install("ncu-hook", stubborn.script(f"kill -TERM {os.getpid()}"))
+    result = cli("measure", "-o", tmp_path / "hw.arrow", sys.executable)
+    assert (result.exit_code, list(tmp_path.iterdir()), stubborn.is_alive()) == (130, [], False)

@@ -18,7 +18,7 @@ class NotSupportedError(NvmlError):
 @pytest.fixture
 def card(monkeypatch):
     """A card on a made-up clock. It draws 100 W, and 400 W in the middle two seconds of a program's four."""
-    state = types.SimpleNamespace(now=0.0, start=1e9, counts=True, status=0)
+    state = types.SimpleNamespace(now=0.0, start=1e9, counts=True, status=0, cards=1, forbidden=())
 
     def counter(_):
         if not state.counts:
@@ -26,18 +26,16 @@ def card(monkeypatch):
         updated = state.now // 0.1 * 0.1
         return round(1e3 * (100 * updated + 300 * min(max(updated - state.start - 1, 0), 2)))
 
-    class Program:
-        def __init__(self, words):
-            state.start = state.now
+    def run_program(words, should_stop, poll_s):
+        state.start = state.now
+        while not should_stop() and state.now <= state.start + 4:
+            state.now += poll_s
+        return state.status
 
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *_):
-            self.returncode = state.status
-
-        def poll(self):
-            return state.status if state.now > state.start + 4 else None
+    def open_card(index):
+        if index in state.forbidden:
+            raise NvmlError("Insufficient Permissions")
+        return index
 
     nvml = types.SimpleNamespace(
         NVMLError=NvmlError,
@@ -46,8 +44,8 @@ def card(monkeypatch):
         NVML_CLOCK_MEM=2,
         nvmlInit=lambda: None,
         nvmlShutdown=lambda: None,
-        nvmlDeviceGetCount=lambda: 1,
-        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetCount=lambda: state.cards,
+        nvmlDeviceGetHandleByIndex=open_card,
         nvmlDeviceGetTotalEnergyConsumption=counter,
         nvmlDeviceGetPowerUsage=lambda _: 400_000 if 1 < state.now - state.start < 3 else 100_000,
         nvmlDeviceGetClockInfo=lambda _, kind: 1000 * kind,
@@ -60,7 +58,7 @@ def card(monkeypatch):
     )
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
     monkeypatch.setattr(power_nvml, "time", clock)
-    monkeypatch.setattr(power_nvml, "subprocess", types.SimpleNamespace(Popen=Program))
+    monkeypatch.setattr(power_nvml, "run_program", run_program)
     return state
 
 
@@ -92,3 +90,14 @@ def test_what_is_missing_or_misplaced_is_named(cli, monkeypatch, tmp_path):
     assert (
         "--kernel does not go with --energy" in cli(*arguments, "--kernel", "a", "--", sys.executable).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "status", "message"),
+    [((0,), 0, "GPU 0 is left out"), ((0, 1), 2, "cannot read the GPU's power (Insufficient Permissions)")],
+)
+def test_cards_that_cannot_be_opened_are_left_out(card, cli, tmp_path, forbidden, status, message):
+    card.cards, card.forbidden = 2, forbidden
+    done = cli("measure", "--energy", "--repeats", 1, "-o", tmp_path / "e.arrow", "--", sys.executable)
+    assert (done.exit_code, (tmp_path / "e.arrow").exists()) == (status, status == 0)
+    assert message in done.stderr

@@ -96,7 +96,8 @@ def measure(
 ) -> pl.DataFrame:
     """Run `command` under Nsight Compute `repeats` times; the frame is like `read_measurements`'s.
 
-    `kernel`, `launches`, `nvtx` and `cuda_profiler` select as for `capture`. No setting of the card is changed.
+    `kernel`, `launches`, `nvtx` and `cuda_profiler` select as for `capture`. No setting of the card is
+    changed.
     """
     words, wanted, region = check_command(command), selector(kernel, launches), Region(nvtx, cuda_profiler)
     narrowing, skipped = _narrowing(kernel, launches)

@@ -1,6 +1,5 @@
 """Measures the energy of a whole program with NVML. The card's settings are only read."""
 
-import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from tracekit.files import PathLike
 from tracekit.measurements.power import PowerProfile, power_profiles
 from tracekit.measurements.records import device_name
 from tracekit.measurements.schema import tidy
+from tracekit.processes import run_program
 from tracekit.toolkit import check_command, describe_exit
 
 POLL_S = 0.01
@@ -87,29 +87,47 @@ def _wait_out_margin(sensors: list[_Sensor]) -> None:
 
 
 def _run(words: list[str], sensors: list[_Sensor]) -> tuple[float, float]:
+    def poll_and_go_on() -> bool:
+        _poll(sensors)
+        return False
+
     _wait_out_margin(sensors)
     start = time.monotonic()
     try:
-        with subprocess.Popen(words) as program:
-            while program.poll() is None:
-                _poll(sensors)
-                time.sleep(POLL_S)
+        status = run_program(words, should_stop=poll_and_go_on, poll_s=POLL_S)
     except OSError as error:
         raise InputError(f"cannot run {words[0]}: {error.strerror}") from error
     end = time.monotonic()
-    if program.returncode:
-        raise InputError(f"{words[0]} {describe_exit(program.returncode)}")
+    if status:
+        raise InputError(f"{words[0]} {describe_exit(status)}")
     _wait_out_margin(sensors)
     return start, end
+
+
+def _readable(nvml: Any, cards: int) -> list[int]:
+    """NVML also counts cards that this user may not open, as under a batch system, or that have no sensor."""
+    readable, refused = [], {}
+    for index in range(cards):
+        try:
+            _Sensor(nvml, index).poll()
+            readable.append(index)
+        except nvml.NVMLError as error:
+            refused[index] = error
+    if not readable:
+        raise refused[0]
+    for index, cause in refused.items():
+        warn(f"GPU {index} is left out, because its power cannot be read ({cause})")
+    return readable
 
 
 def _measure(nvml: Any, words: list[str], repeats: int) -> pl.DataFrame:
     cards = nvml.nvmlDeviceGetCount()
     if not cards:
         raise InputError("no NVIDIA GPU was found")
+    readable = _readable(nvml, cards)
     records = []
     for repeat in range(repeats):
-        sensors = [_Sensor(nvml, index) for index in range(cards)]
+        sensors = [_Sensor(nvml, index) for index in readable]
         span = _run(words, sensors)
         for sensor in sensors:
             context = sensor.context() | {"source": Path(words[0]).name, "name": Path(words[0]).name}

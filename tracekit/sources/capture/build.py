@@ -89,7 +89,7 @@ def find_sanitizer() -> Sanitizer:
 
 
 def patch_table(sanitizer: Sanitizer) -> str:
-    """The rows of PATCHES in inject.cpp. The ids are enumerators, so the preprocessor cannot test for them."""
+    """The rows of PATCHES in inject.cpp. The ids are enumerators, which the preprocessor cannot see."""
     callbacks = _CALLBACKS | (_MBARRIER_CALLBACKS if sanitizer.has_mbarriers else {})
     rows = [
         (f"SANITIZER_INSTRUCTION_{kind}", callback)

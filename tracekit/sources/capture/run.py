@@ -1,10 +1,9 @@
 """Captures a program's kernels on a real GPU."""
 
 import tempfile
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, Future, wait
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from tracekit.sources.capture.injected import Run, record
 from tracekit.sources.capture.interruption import Interruption
 from tracekit.sources.capture.recording import RecordedLaunch, disassemble, launches_in
 from tracekit.sources.capture.staging import load_compiled_code
-from tracekit.sources.capture.workers import Pool, rebuilding_pool, stage_all
+from tracekit.sources.capture.workers import Pool, in_background, rebuilding_pool, stage_all
 from tracekit.toolkit import cards, check_command, describe_exit, find_tool
 from tracekit.trace.file import read_trace
 from tracekit.trace.kernel import Trace
@@ -38,9 +37,17 @@ def _whole(launches: Sequence[RecordedLaunch]) -> list[RecordedLaunch]:
 def _await_listings(listing: Future[None], interruption: Interruption) -> None:
     while not interruption.is_older_than(_DISASSEMBLE_S):
         if wait([listing], POLL_S).done:
-            if not interruption.has_come:  # the signal may have reached the worker too
+            with suppress(BrokenExecutor):
                 listing.result()
             return
+
+
+def _listed(folder: Path, interruption: Interruption) -> list[RecordedLaunch]:
+    launches = launches_in(folder)  # with the facts that the disassembler has added
+    for launch in _whole(launches):
+        if not launch.facts["listing"] and not interruption.has_come:
+            launch.add("error", "the process that disassembled it died; memory may have run out")
+    return [launch for launch in _whole(launches) if launch.facts["listing"]]
 
 
 def _write_trace(
@@ -57,7 +64,7 @@ def _write_trace(
             counted = count(run, recorded, interruption, progress) if is_wanted else set()
             progress("disassembling", 0)
             _await_listings(listing, interruption)
-        listed = [launch for launch in _whole(launches_in(run.folder)) if launch.facts["listing"]]
+        listed = _listed(run.folder, interruption)
         progress("rebuilding", 0)
         staged = stage_all(pool, listed, counted, notes, lambda: interruption.is_older_than(_REBUILD_S))
         rebuilt = in_launch_order(listed, staged, progress)
@@ -107,7 +114,7 @@ def capture(
         progress("compiling", 0)
         injection = build(card.architecture for card in found)
         interruption = outermost.enter_context(Interruption())
-        threading.Thread(target=load_compiled_code, daemon=True).start()
+        in_background(load_compiled_code)
         with tempfile.TemporaryDirectory(prefix="tracekit-", ignore_cleanup_errors=True) as folder:
             run = record(words, region, Path(folder), injection, wanted, buffer_mib, interruption, progress)
             written = _write_trace(run, scratch, counts, notes, interruption, progress)

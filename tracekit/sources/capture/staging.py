@@ -54,7 +54,6 @@ def stage(launch: RecordedLaunch, counted: bool, notes: dict[str, str]) -> Stage
         return Staged([], "memory ran out while it was rebuilt")
     except OSError as error:
         return Staged([], f"it could not be rebuilt in TMPDIR: {error.strerror or error}")
-    launch.path("events").unlink()
     return Staged(rebuilt.caveats)
 
 
@@ -64,4 +63,5 @@ def write_staged(launch: RecordedLaunch, writer: TraceWriter) -> None:
         while file.peek(1):
             writer.add_chunk(pickle.load(file))
     writer.end_kernel(header, program)
-    launch.path("kernel").unlink()
+    for suffix in ("kernel", "events", "patterns"):
+        launch.path(suffix).unlink()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -39,13 +40,31 @@ def _leave_ctrl_c_to_the_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+def in_background(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """Run on a thread that, unlike an executor's, does not hold up the exit."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 class Pool:
-    """Worker processes, which are killed at the end together with the tools that they run."""
+    """Worker processes. If the block ends before their tasks, they are killed, with the tools that they run.
+
+    A pool of size 0 runs its tasks in this process.
+    """
 
     def __init__(self, size: int, folder: Path) -> None:
         self.size = size
         self._family = Family(_ONE_THREAD | {"TMPDIR": str(folder)})
         self._executor: Any = None
+        self._tasks: list[Future[Any]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -54,6 +73,8 @@ class Pool:
         self.stop()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if not self.size:
+            return in_background(function, *arguments)
         self._executor = self._executor or loky.ProcessPoolExecutor(
             self.size, initializer=_leave_ctrl_c_to_the_parent, env=self._family.environment
         )
@@ -62,18 +83,20 @@ class Pool:
         except BrokenExecutor as error:
             future = Future()
             future.set_exception(error)
+        self._tasks.append(future)
         return future
 
     def stop(self) -> None:
         """The next task starts new workers."""
-        if self._executor:
+        if is_busy := not all(task.done() for task in self._tasks):
             self._family.end()
-            self._executor.shutdown()
-            self._executor = None
+        if self._executor:
+            self._executor.shutdown(kill_workers=is_busy)
+        self._executor, self._tasks = None, []
 
 
 def rebuilding_pool(launches: Sequence[RecordedLaunch], folder: Path) -> Pool:
-    """A pool that is getting ready for `launches`. Its size is 0 if they are too few and small to need one."""
+    """A pool that is getting ready for `launches`. Its size is 0 if they are too little work for one."""
     work = sum(_event_bytes(launch) + _EVENT_BYTES_A_LAUNCH for launch in launches)
     affordable = max(_memory_budget() // (2 * _IDLE_WORKER_BYTES), 1)
     size = min(work // _EVENT_BYTES_A_WORKER, len(launches), loky.cpu_count(), affordable, _MOST_WORKERS)
@@ -91,15 +114,10 @@ def stage_all(
     should_stop: Callable[[], bool],
 ) -> Iterator[tuple[RecordedLaunch, Staged]]:
     """Yield each launch when it is staged, in any order. `counted` has the numbers that were profiled."""
-    if not pool.size:
-        for launch in launches:
-            if not should_stop():
-                yield launch, stage(launch, launch.number in counted, notes)
-        return
     budget = _memory_budget() - pool.size * _IDLE_WORKER_BYTES
     needs = {launch: _MEMORY_PER_EVENT_BYTE * _event_bytes(launch) for launch in launches}
     # Launch order lets the trace be written meanwhile, but one that would finish last must start first.
-    long = sum(needs.values()) / (2 * pool.size)
+    long = sum(needs.values()) / (2 * pool.size or 1)
     waiting = deque(sorted(launches, key=lambda launch: needs[launch] < long))
     running: dict[Future[Staged], RecordedLaunch] = {}
     alone: set[RecordedLaunch] = set()
