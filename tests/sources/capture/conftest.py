@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tracekit.sources.capture import recording
+from tracekit.sources.capture import events, recording
 from tracekit.sources.capture.rebuild import rebuild
 
 CODE = 0x7F0000
@@ -39,12 +39,12 @@ def rebuilt(tmp_path_factory):
         facts += f"|static_shared 0|function {CODE} {16 * len(lines)} k|listing k.sass"
         (folder / "1.launch").write_text(facts.replace("|", "\n"))
         rows = []
-        for warp, events in enumerate(warps):
-            rows.append((CODE, 0, warp, 2**32 - 1, 0, recording.ENTER))
-            for index, mask, address, ticks in events:
-                kind = recording.GLOBAL if "[" in lines[index] else recording.PASS
+        for warp, raised in enumerate(warps):
+            rows.append((CODE, 0, warp, 2**32 - 1, 0, events.ENTER))
+            for index, mask, address, ticks in raised:
+                kind = events.GLOBAL if "[" in lines[index] else events.PASS
                 rows.append((CODE + 16 * index, address, warp, mask, 0, kind | ticks << 8))
-        np.array(rows, recording.EVENT).tofile(folder / "1.events")
+        np.array(rows, events.EVENT).tofile(folder / "1.events")
         (4 * np.arange(32)).tofile(folder / "1.patterns")
         if counts is not None:
             table = [[16 * index, *map(int, row)] for index, row in enumerate(counts)]

@@ -1,15 +1,16 @@
 """Reads the records of TMA and bulk copies, and keeps each distinct list of addresses once, as a tile."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tracekit.errors import InputError
+from tracekit.sources.rows import merged
 from tracekit.trace.checks import check_instruction
 from tracekit.trace.limits import MAX_SHARED_BYTES
 from tracekit.trace.opcodes import mnemonic
-from tracekit.trace.program import Instruction, Program, Role, Rows, Tile
+from tracekit.trace.program import Instruction, Program, Role, Tile
 
 MAX_ROWS = 2**18  # entries in all the tiles of a kernel
 _ROLES: dict[str, Role] = {
@@ -36,22 +37,6 @@ def role(opcode: str) -> Role:
     if name in ("UBLKCP", "UBLKRED") and modifiers[:1] == ["S"]:  # the destination's space, then the source's
         return "tile_send" if modifiers[1:2] == ["S"] else "tile_load"
     return _ROLES.get(mnemonic(opcode), "")
-
-
-def _merged(offsets: np.ndarray, width: int) -> Iterator[Rows]:
-    """Elements that touch make a stretch, and equal stretches that are evenly spaced make one entry."""
-    offsets = np.unique(offsets)
-    breaks = np.flatnonzero(np.diff(offsets) > width)
-    starts, ends = np.append(offsets[0], offsets[breaks + 1]), np.append(offsets[breaks], offsets[-1]) + width
-    rows = Rows(int(starts[0]), int(ends[0] - starts[0]))
-    for start, length in zip(starts[1:].tolist(), (ends - starts)[1:].tolist(), strict=True):
-        stride = rows.stride or start - rows.offset
-        if length == rows.bytes and start == rows.offset + rows.repeats * stride and stride <= 2**40:
-            rows = Rows(rows.offset, length, rows.repeats + 1, stride)
-        else:
-            yield rows
-            rows = Rows(start, length)
-    yield rows
 
 
 def _numbers(words: list[bytes], base: int) -> np.ndarray:
@@ -109,7 +94,7 @@ class Tiles:
                 addresses = _numbers(words, 16)
                 address = int(addresses[0]) if count else 0
                 offsets = addresses - address
-            rows = tuple(_merged(offsets, width)) if count else ()
+            rows = tuple(merged(offsets, width)) if count else ()
             tile = self._number(index, instruction, Tile(inside + outside, rows))
             if by_differences and len(self._known) < _REMEMBERED:
                 self._known[key] = tile

@@ -80,6 +80,7 @@ class Flow:
 
         self.back_edges: set[tuple[int, int]] = set()
         self.in_loop: set[int] = set()
+        self.innermost: dict[int, set[int]] = {}  # the body of each instruction's loop
         self.stays: dict[int, tuple[int, int]] = {}  # a branch that can leave a loop: its way on, the loop
         self._find_loops()
         # Edges that no warp seems to have taken. Counts give a better set.
@@ -133,9 +134,19 @@ class Flow:
         for head, body in sorted(bodies.items(), key=lambda loop: -len(loop[1])):  # inner loops win
             self.in_loop |= body
             for node in body:
+                self.innermost[node] = body
                 inside = [successor for successor in self.successors[node] if successor in body]
                 if len(self.successors[node]) == 2 and len(inside) == 1:
                     self.stays[node] = inside[0], head
+
+    def spinning(self, tests: Collection[int]) -> list[int]:
+        """`tests`, and the loops that do nothing but repeat them."""
+        found = set(tests)
+        for body in (self.innermost.get(node, set()) for node in tests):
+            others = body.intersection(self.observed).difference(tests)
+            if all(mnemonic(self.program[node].opcode) in ("BAR", "SHFL") for node in others):
+                found |= body
+        return sorted(found)
 
     def _cost(self, node: int, successor: int) -> int:
         return (

@@ -8,17 +8,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <cstring>
-#include <fstream>
-#include <map>
-#include <memory>
-#include <mutex>
 #include <sstream>
-#include <stdexcept>
-#include <string>
 #include <utility>
 
-#include "events.h"
+#include "drain.h"
+#include "region.h"
 
 namespace {
 
@@ -27,22 +21,10 @@ using std::string;
 #define CHECK(call) \
   if (int status = (call)) throw std::runtime_error(#call " failed with status " + std::to_string(status))
 
+// The kinds of instruction that this version of the sanitizer knows, and their callbacks; see build.py.
 const std::pair<Sanitizer_InstructionId, const char*> PATCHES[] = {
-    {SANITIZER_INSTRUCTION_BLOCK_ENTER, "on_enter"},
-    {SANITIZER_INSTRUCTION_BLOCK_EXIT, "on_leave"},
-    {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "on_global"},
-    {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "on_shared"},
-    {SANITIZER_INSTRUCTION_REMOTE_SHARED_MEMORY_ACCESS, "on_shared"},
-    {SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "on_local"},
-    {SANITIZER_INSTRUCTION_MATRIX_MEMORY_ACCESS, "on_matrix"},
-    {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "on_copy"},
-    {SANITIZER_INSTRUCTION_BARRIER, "on_barrier"},
-    {SANITIZER_INSTRUCTION_SHFL, "on_pass"},
-    {SANITIZER_INSTRUCTION_CALL, "on_call"},
-    {SANITIZER_INSTRUCTION_RET, "on_pass"},
+#include "patch_table.h"
 };
-
-constexpr size_t PINNED_BYTES = 8 << 20;
 
 struct Module {
   CUcontext context;
@@ -54,36 +36,27 @@ struct Module {
 struct Context {
   int number = 0;
   bool has_patches = false;
-  Arena* arena = nullptr;
-  Fill empty{};
-  void* pinned = nullptr;  // inside a launch callback, the device can be copied to pinned memory only
+  char* arena = nullptr;
 };
 
 struct Launch {
-  long number;
-  uint16_t grid;
+  std::shared_ptr<Recording> recording;
   CUmodule module;
-  string name, facts, error;
+  string name;
 };
 
 struct State {
-  std::recursive_mutex lock;  // held from a launch's beginning to its end, as launches share the arena
+  std::recursive_mutex lock;
   string folder = getenv("TRACEKIT_FOLDER");
+  pid_t process = getpid();
   int socket = -1, contexts_seen = 0, modules_saved = 0;
   std::map<CUmodule, Module> modules;
   std::map<CUcontext, Context> contexts;
-  std::vector<Launch> running;
   string copies, graph_error;
+  Drain drain;
 };
 State* state;  // never freed: the driver calls back while the program exits
-
-void save(const string& name, const void* data, size_t bytes) {
-  string path = state->folder + "/" + name, scratch = path + ".part";
-  std::ofstream file(scratch, std::ios::binary);
-  file.write(static_cast<const char*>(data), bytes).flush();
-  if (!file || rename(scratch.c_str(), path.c_str()))
-    throw std::runtime_error("cannot write " + path + ": " + strerror(errno));
-}
+thread_local std::vector<Launch> launching;
 
 long ask_number(const string& name) {
   string line = name + "\n";
@@ -112,7 +85,8 @@ std::vector<string> callees_in(const string& image) {
 void patch(CUmodule handle, Module& module) {
   if (module.patched) return;
   Context& context = state->contexts[module.context];
-  if (!context.has_patches) CHECK(sanitizerAddPatchesFromFile(getenv("TRACEKIT_PATCHES"), module.context));
+  if (!context.has_patches && sanitizerAddPatchesFromFile(getenv("TRACEKIT_PATCHES"), module.context))
+    throw std::runtime_error("the CUDA toolkit or its Compute Sanitizer does not support its GPU");
   context.has_patches = true;
   for (auto [kind, name] : PATCHES) CHECK(sanitizerPatchInstructions(kind, handle, name));
   CHECK(sanitizerPatchModule(handle));
@@ -123,58 +97,83 @@ void keep(Module& module) {
   if (!module.file.empty()) return;
   if (module.image.empty()) throw std::runtime_error("the driver did not hand over its code");
   string file = std::to_string(getpid()) + "-" + std::to_string(++state->modules_saved) + ".cubin";
-  save(file, module.image.data(), module.image.size());
+  save(state->folder + "/" + file, module.image);
   module.callees = callees_in(std::exchange(module.image, {}));
   module.file = file;
 }
 
-void empty_arena(CUcontext handle, Sanitizer_StreamHandle stream) {
+// The context's arena and ring. `stream` orders their set-up before the launch.
+void allocate(CUcontext handle, Sanitizer_StreamHandle stream) {
   Context& context = state->contexts[handle];
-  if (!context.pinned) CHECK(sanitizerAllocHost(handle, &context.pinned, PINNED_BYTES));
-  if (!context.arena) {
-    uint64_t bytes = std::stoull(getenv("TRACEKIT_BUFFER_BYTES"));
-    if (sanitizerAlloc(handle, reinterpret_cast<void**>(&context.arena), sizeof(Arena) + bytes))
-      throw std::runtime_error("the GPU has no room for the record buffer; lower --buffer-mib");
-    context.empty = {0, bytes / 8};
-    CHECK(sanitizerMemset(context.arena, 0, sizeof(Arena), stream));
-  }
-  CHECK(sanitizerMemcpyHostToDeviceAsync(context.arena, &context.empty, sizeof(Fill), stream));
+  if (context.arena) return;
+  constexpr uint64_t HEADER_BYTES = 128;
+  uint64_t bytes = std::stoull(getenv("TRACEKIT_BUFFER_BYTES"));
+  void *pinned, *device;
+  if (sanitizerAllocHost(handle, &pinned, 2 * HEADER_BYTES + bytes))
+    throw std::runtime_error("there is no pinned memory for its records; lower --buffer-mib");
+  CHECK(sanitizerAlloc(handle, &device, sizeof(Arena) + TAGS));
+  char* host = static_cast<char*>(memset(pinned, 0, 2 * HEADER_BYTES + bytes));
+  char* arena = static_cast<char*>(device) + -uintptr_t(device) % TAGS;
+  auto words = [&](uint64_t offset) { return reinterpret_cast<uint64_t*>(host + offset); };
+  Ring* ring = new (host) Ring{words(2 * HEADER_BYTES), words(HEADER_BYTES), bytes / 8};
+  CHECK(sanitizerMemset(arena, 0, sizeof(Arena), stream));
+  CHECK(sanitizerMemcpyHostToDeviceAsync(arena, ring, sizeof *ring, stream));
+  CHECK(sanitizerStreamSynchronize(stream));
+  state->drain.add_ring(handle, *ring);
+  context.arena = arena;
 }
 
 string describe(const Sanitizer_LaunchData& launch, const Context& context, const Module& module) {
   std::ostringstream facts;
   facts.imbue(std::locale::classic());
   facts << "grid " << launch.gridDim_x << ' ' << launch.gridDim_y << ' ' << launch.gridDim_z << "\nblock "
-        << launch.blockDim_x << ' ' << launch.blockDim_y << ' ' << launch.blockDim_z << "\ncluster "
-        << launch.clusterDim_x << ' ' << launch.clusterDim_y << ' ' << launch.clusterDim_z << "\nstream "
+        << launch.blockDim_x << ' ' << launch.blockDim_y << ' ' << launch.blockDim_z << "\nstream "
         << uintptr_t(launch.stream) << "\ncontext " << context.number << "\ncubin " << module.file << '\n';
   return facts.str();
 }
 
+// Returns the launch's tag.
+uint64_t record(const Sanitizer_LaunchData& launch, long number, bool in_graph) {
+  Module& module = state->modules[launch.module];
+  auto recording = std::make_shared<Recording>();
+  recording->stem = state->folder + "/" + std::to_string(number);
+  recording->facts = "name " + string(launch.functionName) + "\n";
+  try {
+    keep(module);
+    if (!in_graph)
+      patch(launch.module, module), allocate(launch.context, launch.hStream);
+    else if (!module.patched || !state->contexts[launch.context].arena)
+      throw std::runtime_error("its graph could not be instrumented. " + state->graph_error);
+  } catch (const std::exception& error) {
+    save(recording->stem + ".launch", recording->facts + "error " + error.what() + "\n");
+    throw;
+  }
+  uint64_t blocks = uint64_t(launch.gridDim_x) * launch.gridDim_y * launch.gridDim_z;
+  uint64_t threads = launch.blockDim_x * launch.blockDim_y * launch.blockDim_z;
+  recording->facts += state->copies + describe(launch, state->contexts[launch.context], module);
+  recording->context = launch.context, recording->in_graph = in_graph;
+  recording->tag = in_graph ? launch.gridId : 1 + number % (TAGS - 1);
+  recording->warps = blocks * ((threads + 31) / 32), recording->threads_left = blocks * threads;
+  state->drain.begin(recording);
+  launching.push_back({recording, launch.module, launch.functionName});
+  return recording->tag;
+}
+
 void begin(Sanitizer_LaunchData launch, bool in_graph) {
   if (in_graph) launch.stream = launch.apiStream, launch.hStream = launch.hApiStream;
-  long number = ask_number(launch.functionName);
-  Module& module = state->modules[launch.module];
-  Context& context = state->contexts[launch.context];
-  if (number) {
-    Launch pending{number, uint16_t(in_graph ? launch.gridId : 0), launch.module, launch.functionName,
-                   state->copies};
-    try {
-      keep(module);
-      if (!in_graph)
-        patch(launch.module, module), empty_arena(launch.context, launch.hStream);
-      else if (!state->graph_error.empty())
-        throw std::runtime_error(state->graph_error);
-      pending.facts += describe(launch, context, module);
-    } catch (const std::exception& error) {
-      pending.error = error.what();
-    }
-    state->running.push_back(pending);
+  long number = region::is_inside() ? ask_number(launch.functionName) : 0;
+  uint64_t tag = 0;
+  try {
+    if (number) tag = record(launch, number, in_graph);
+  } catch (const std::exception&) {
+    number = 0;  // the error is in the launch's file
   }
   state->copies.clear();
   // The kernels of a graph share the data that was set last.
-  void* data = state->running.empty() ? nullptr : context.arena;
-  if (module.patched)
+  char* arena = state->contexts[launch.context].arena;
+  bool is_recorded = arena && (in_graph ? !launching.empty() : number);
+  void* data = is_recorded ? arena + (in_graph ? GRAPH_TAG : tag) : nullptr;
+  if (state->modules[launch.module].patched)
     CHECK(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data));
 }
 
@@ -184,85 +183,15 @@ string locate(CUmodule module, const string& function) {
   return "function " + std::to_string(pc) + " " + std::to_string(size) + " " + function + "\n";
 }
 
-void download(const Context& context, void* host, void* device, size_t bytes, Sanitizer_StreamHandle stream) {
-  for (size_t at = 0; at < bytes; at += PINNED_BYTES) {
-    size_t part = std::min(PINNED_BYTES, bytes - at);
-    CHECK(sanitizerMemcpyDeviceToHost(context.pinned, static_cast<char*>(device) + at, part, stream));
-    memcpy(static_cast<char*>(host) + at, context.pinned, part);
+void end(std::unique_lock<std::recursive_mutex>& lock) {
+  std::vector<Launch> launched = std::exchange(launching, {});
+  for (Launch& launch : launched) {
+    string facts = locate(launch.module, launch.name);
+    for (auto& callee : state->modules[launch.module].callees) facts += locate(launch.module, callee);
+    state->drain.describe(*launch.recording, facts);
   }
-}
-
-void fetch(CUcontext handle, Sanitizer_StreamHandle stream, bool in_graph) {
-  if (sanitizerStreamSynchronize(stream)) throw std::runtime_error("it failed on the GPU");
-  const Context& context = state->contexts[handle];
-  Arena* arena = context.arena;
-  Fill filled;
-  if (!arena) return;
-  download(context, &filled, arena, sizeof filled, stream);
-  if (filled.used > filled.capacity)
-    throw std::runtime_error("its records outgrew the buffer; pass --buffer-mib " +
-                             std::to_string(filled.used * 9 / (1 << 20) + 1));
-  std::unique_ptr<uint64_t[]> words(new uint64_t[filled.used]);
-  download(context, words.get(), arena + 1, filled.used * 8, stream);
-  auto records = by_grid(words.get(), filled.used, in_graph);
-  for (Launch& launch : state->running) {
-    Events found(std::move(records[launch.grid]));
-    string stem = std::to_string(launch.number);
-    save(stem + ".events", found.events.data(), found.events.size() * sizeof(Event));
-    save(stem + ".patterns", found.patterns.data(), found.patterns.size() * sizeof(Pattern));
-    launch.facts += locate(launch.module, launch.name);
-    for (auto& callee : state->modules[launch.module].callees) launch.facts += locate(launch.module, callee);
-  }
-}
-
-void end(CUcontext context, Sanitizer_StreamHandle stream, bool in_graph) {
-  if (state->running.empty()) return;
-  string failure;
-  try {
-    fetch(context, stream, in_graph);
-  } catch (const std::exception& error) {
-    failure = error.what();
-  }
-  for (Launch& launch : std::exchange(state->running, {})) {
-    string error = launch.error.empty() ? failure : launch.error;
-    string text = "name " + launch.name + "\n" + (error.empty() ? launch.facts : "error " + error + "\n");
-    save(std::to_string(launch.number) + ".launch", text.data(), text.size());
-  }
-}
-
-void on_resource(Sanitizer_CallbackId id, const void* data) {
-  auto module = static_cast<const Sanitizer_ResourceModuleData*>(data);
-  auto context = static_cast<const Sanitizer_ResourceContextData*>(data);
-  if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
-    state->modules[module->module] = {module->context,
-                                      module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
-  if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) state->modules.erase(module->module);
-  if (id == SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING)
-    state->contexts[context->context] = {++state->contexts_seen};
-}
-
-// Once a graph is being launched it is too late to patch code or to allocate: either hangs.
-void on_graph(Sanitizer_CallbackId id, const void* data) {
-  auto graph = static_cast<const Sanitizer_GraphLaunchData*>(data);
-  auto node = static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
-  try {
-    if (id == SANITIZER_CBID_GRAPHS_GRAPHEXEC_CREATING)
-      for (auto& [handle, module] : state->modules)
-        if (module.context) patch(handle, module);
-    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN)
-      state->lock.lock(), empty_arena(graph->context, graph->hStream);
-  } catch (const std::exception& error) {
-    state->graph_error = error.what();
-  }
-  if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN && node->nodeType == CU_GRAPH_NODE_TYPE_KERNEL &&
-      !node->isGraphUpload)
-    begin(node->launchData, true);
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) state->lock.unlock(), end(graph->context, graph->hStream, true);
-}
-
-void on_launch(Sanitizer_CallbackId id, const Sanitizer_LaunchData& launch) {
-  if (id == SANITIZER_CBID_LAUNCH_BEGIN) state->lock.lock(), begin(launch, false);
-  if (id == SANITIZER_CBID_LAUNCH_END) state->lock.unlock(), end(launch.context, launch.hStream, false);
+  lock.unlock();
+  for (Launch& launch : launched) state->drain.await(*launch.recording);
 }
 
 void note_copy(const string& direction, uint64_t address, uint64_t bytes) {
@@ -285,13 +214,58 @@ void on_set(const Sanitizer_MemsetData& set) {
   note_copy("set", set.address, set.width * std::max<uint64_t>(set.height, 1));
 }
 
+void on_resource(Sanitizer_CallbackId id, const void* data) {
+  auto module = static_cast<const Sanitizer_ResourceModuleData*>(data);
+  auto context = static_cast<const Sanitizer_ResourceContextData*>(data);
+  if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
+    state->modules[module->module] = {module->context,
+                                      module->pCubin ? string(module->pCubin, module->cubinSize) : ""};
+  if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING) state->modules.erase(module->module);
+  if (id == SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING)
+    state->contexts[context->context] = {++state->contexts_seen};
+  if (id == SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) state->drain.close(context->context);
+}
+
+// Once a graph is being launched it is too late to patch code or to allocate: either hangs. Its kernels may
+// run on any GPU that has code loaded.
+void prepare_for_graph() {
+  for (auto& [handle, module] : state->modules) try {
+      if (module.context) patch(handle, module), allocate(module.context, nullptr);
+    } catch (const std::exception& error) {
+      state->graph_error = error.what();
+    }
+}
+
+void on_node(const Sanitizer_GraphNodeLaunchData& node) {
+  if (node.isGraphUpload) return;
+  if (node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) begin(node.launchData, true);
+  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMCPY) on_copy(node.memcpyData);
+  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMSET) on_set(node.memsetData);
+}
+
 void callback(void*, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) try {
-  std::lock_guard guard(state->lock);
-  if (domain == SANITIZER_CB_DOMAIN_RESOURCE) on_resource(id, data);
-  if (domain == SANITIZER_CB_DOMAIN_GRAPHS) on_graph(id, data);
-  if (domain == SANITIZER_CB_DOMAIN_LAUNCH) on_launch(id, *static_cast<const Sanitizer_LaunchData*>(data));
-  if (domain == SANITIZER_CB_DOMAIN_MEMCPY) on_copy(*static_cast<const Sanitizer_MemcpyData*>(data));
-  if (domain == SANITIZER_CB_DOMAIN_MEMSET) on_set(*static_cast<const Sanitizer_MemsetData*>(data));
+  std::unique_lock lock(state->lock);
+  switch (domain) {
+    case SANITIZER_CB_DOMAIN_RESOURCE: return on_resource(id, data);
+    case SANITIZER_CB_DOMAIN_MEMCPY:
+      if (id == SANITIZER_CBID_MEMCPY_STARTING) on_copy(*static_cast<const Sanitizer_MemcpyData*>(data));
+      return;
+    case SANITIZER_CB_DOMAIN_MEMSET: return on_set(*static_cast<const Sanitizer_MemsetData*>(data));
+    case SANITIZER_CB_DOMAIN_DRIVER_API:
+      region::profiling = id == SANITIZER_CBID_DRIVER_API_cuProfilerStart;
+      return;
+    case SANITIZER_CB_DOMAIN_LAUNCH:
+      if (id == SANITIZER_CBID_LAUNCH_BEGIN) begin(*static_cast<const Sanitizer_LaunchData*>(data), false);
+      if (id == SANITIZER_CBID_LAUNCH_END) end(lock);
+      return;
+    case SANITIZER_CB_DOMAIN_GRAPHS:
+      if (id == SANITIZER_CBID_GRAPHS_GRAPHEXEC_CREATING) prepare_for_graph();
+      if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN)
+        on_node(*static_cast<const Sanitizer_GraphNodeLaunchData*>(data));
+      if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) end(lock);
+      return;
+    default: return;
+  }
 } catch (const std::exception& error) {
   fprintf(stderr, "tracekit: %s\n", error.what());
 }
@@ -307,8 +281,14 @@ void subscribe() {
                       SANITIZER_CB_DOMAIN_MEMSET})
     CHECK(sanitizerEnableDomain(1, subscriber, domain));
   for (auto id : {SANITIZER_CBID_RESOURCE_MODULE_LOADED, SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
-                  SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING})
+                  SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING,
+                  SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING})
     CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_RESOURCE, id));
+  for (auto id : {SANITIZER_CBID_DRIVER_API_cuProfilerStart, SANITIZER_CBID_DRIVER_API_cuProfilerStop})
+    CHECK(sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, id));
+  atexit([] {
+    if (getpid() == state->process) state->drain.close(nullptr);
+  });
 }
 
 }  // namespace
@@ -320,3 +300,7 @@ extern "C" int InitializeInjection() try {
   fprintf(stderr, "tracekit: %s\n", error.what());
   return 1;
 }
+
+#ifdef HAS_NVTX
+extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t exported) { return region::listen(exported); }
+#endif

@@ -1,128 +1,149 @@
-// Device callbacks: the Compute Sanitizer calls these before the instructions that it can patch.
-#include <sanitizer_patching.h>
-
-#include "arena.h"
-
-namespace {
-
-struct Lanes {
-  uint32_t mask, lane, first;
-};
-
-struct Addresses {
-  uint64_t mine, base;
-  int32_t stride;
-  bool scattered;
-
-  __device__ __forceinline__ Addresses(Lanes lanes, uint64_t address) : mine(address) {
-    uint32_t others = lanes.mask & (lanes.mask - 1);
-    int second = others ? __ffs(others) - 1 : lanes.first;
-    uint64_t at_first = __shfl_sync(lanes.mask, address, lanes.first);
-    int32_t step = __shfl_sync(lanes.mask, uint32_t(address), second) - uint32_t(at_first);
-    stride = second == lanes.first + 1 ? step : 0;
-    base = at_first - int64_t(stride) * lanes.first;
-    scattered = __any_sync(lanes.mask, address != base + int64_t(stride) * lanes.lane);
-  }
-
-  __device__ __forceinline__ uint64_t words() const { return RECORD_WORDS + (scattered ? 32 : 0); }
-};
-
-__device__ __forceinline__ void write(uint64_t* slot, Lanes lanes, Record record, Addresses addresses) {
-  if (addresses.scattered) slot[RECORD_WORDS + lanes.lane] = addresses.mine;
-  record.base = addresses.base, record.stride = addresses.stride, record.scattered = addresses.scattered;
-  if (lanes.lane == lanes.first) *reinterpret_cast<Record*>(slot) = record;
-}
-
-// The time between two events hints at how far a warp went, but only if it had the SM to itself. So warps
-// take turns. A turn that lasts too long is taken away, since its holder may be waiting for another warp.
-__device__ __forceinline__ void take_turn(unsigned long long* holder, uint32_t lane, uint64_t me) {
-  constexpr uint32_t LONGEST_TURN = 40000;
-  for (;; __nanosleep(500)) {
-    bool taken = false;
-    if (lane == 0) {
-      uint64_t seen = *static_cast<volatile unsigned long long*>(holder);
-      uint32_t now = clock();
-      uint32_t age = now - uint32_t(seen);
-      bool mine = seen >> 32 == me;
-      if (mine && age < LONGEST_TURN / 2)
-        taken = true;
-      else if (mine)
-        atomicCAS(holder, seen, 0);
-      else if (!seen || age > LONGEST_TURN)
-        taken = atomicCAS(holder, seen, me << 32 | now) == seen;
-    }
-    if (__any_sync(~0u, taken)) return;
-  }
-}
-
-template <bool COPY = false>
-__device__ __forceinline__ SanitizerPatchResult note(void* data, uint64_t pc, Kind kind, uint64_t address = 0,
-                                                     uint64_t target = 0) {
-  if (!data) return SANITIZER_PATCH_SUCCESS;  // a launch that was not selected
-  uint32_t entered = clock();
-  uint32_t thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  uint32_t block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-  uint32_t warp = block * ((blockDim.x * blockDim.y * blockDim.z + 31) / 32) + thread / 32;
-  uint32_t mask = __activemask();
-  Lanes lanes{mask, thread % 32, uint32_t(__ffs(mask) - 1)};
-  Addresses first(lanes, address), second = COPY ? Addresses(lanes, target) : first;
-
-  Arena* arena = static_cast<Arena*>(data);
-  unsigned long long words = first.words() + (COPY ? second.words() : 0), at = 0;
-  if (lanes.lane == lanes.first) at = atomicAdd(&arena->fill.used, words);
-  at = __shfl_sync(mask, at, lanes.first);
-
-  // Waiting would let a part of a warp overtake the rest, so only whole warps wait.
-  uint32_t sm;
-  uint64_t grid, me = warp + 1ull;
-  asm("mov.u32 %0, %%smid;" : "=r"(sm));
-  asm("mov.u64 %0, %%gridid;" : "=l"(grid));
-  unsigned long long* holder = &arena->turns[sm % MAX_SMS].holder;
-  if (kind == BARRIER || kind == EXIT) {
-    if (lanes.lane == lanes.first && *static_cast<volatile unsigned long long*>(holder) >> 32 == me)
-      atomicExch(holder, 0);
-  } else if (mask == ~0u && at < arena->fill.capacity) {
-    take_turn(holder, lanes.lane, me);
-  }
-
-  if (at + words <= arena->fill.capacity) {
-    uint64_t* slot = reinterpret_cast<uint64_t*>(arena + 1) + at;
-    Record record{pc, 0, 0, mask, warp, entered, uint32_t(clock()), uint16_t(grid), kind, false};
-    write(slot, lanes, record, first);
-    record.kind = COPY_TARGET;
-    if (COPY) write(slot + first.words(), lanes, record, second);
-  }
-  __syncwarp(mask);  // the program must get its lanes back together
-  return SANITIZER_PATCH_SUCCESS;
-}
-
-}  // namespace
+// Device callbacks: the Compute Sanitizer calls these at the instructions that it can patch.
+#include "recorder.cuh"
 
 #define PATCH extern "C" __device__ __noinline__ SanitizerPatchResult
+// A launch that was not selected has no data.
+#define BEGIN                                \
+  if (!data) return SANITIZER_PATCH_SUCCESS; \
+  Recorder recorder(data, pc)
+
+// Sanitizer_DeviceMemoryFlags, not all of which older headers name.
+constexpr uint32_t READS = 1, WRITES = 2, COHERENT = 0xf0, NO_RESULT = 0x100;
+constexpr uint32_t WAITS = 6;  // a Sanitizer_CudaBarrierInstructionKind
+constexpr uint32_t LONG_SLEEP_NS = 100000, SHORT_SLEEP_NS = 8000;
 
 // Host callbacks are not told a launch's dynamic shared memory, so it travels in place of an address.
 PATCH on_enter(void* data, uint64_t pc) {
-  uint32_t bytes;
+  BEGIN;
+  uint32_t bytes, x = 1, y = 1, z = 1;
   asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
-  return note(data, pc, ENTER, bytes);
+#if __CUDA_ARCH__ >= 900
+  asm("mov.u32 %0, %%cluster_nctaid.x;" : "=r"(x));
+  asm("mov.u32 %0, %%cluster_nctaid.y;" : "=r"(y));
+  asm("mov.u32 %0, %%cluster_nctaid.z;" : "=r"(z));
+#endif
+  recorder.take_turn();
+  return recorder.write(ENTER, bytes | uint64_t(x | y << 8 | z << 16) << 32);
 }
-PATCH on_pass(void* data, uint64_t pc) { return note(data, pc, PASS); }
-PATCH on_barrier(void* data, uint64_t pc, uint32_t, uint32_t, uint32_t) { return note(data, pc, BARRIER); }
-PATCH on_leave(void* data, uint64_t pc) { return note(data, pc, EXIT); }
-PATCH on_call(void* data, uint64_t pc, uint64_t target, uint32_t) { return note(data, pc, CALL, target); }
 
-PATCH on_global(void* data, uint64_t pc, void* address, uint32_t, uint32_t, const void*) {
-  return note(data, pc, GLOBAL, uint64_t(address));
+PATCH on_leave(void* data, uint64_t pc) {
+  BEGIN;
+  recorder.end_turn();
+  return recorder.write(EXIT);
 }
+
+PATCH on_pass(void* data, uint64_t pc) {
+  BEGIN;
+  recorder.take_turn();
+  return recorder.write(PASS);
+}
+
+// An instruction of a kernel whose warps wait for one another in other ways than at BAR.
+PATCH on_sync(void* data, uint64_t pc) {
+  BEGIN;
+  recorder.stop_turns();
+  return recorder.write(PASS);
+}
+
+PATCH on_call(void* data, uint64_t pc, uint64_t target, uint32_t) {
+  BEGIN;
+  recorder.take_turn();
+  return recorder.write(CALL, target);
+}
+
+PATCH on_barrier(void* data, uint64_t pc, uint32_t index, uint32_t threads, uint32_t) {
+  BEGIN;
+  recorder.end_turn();
+  return recorder.write(BARRIER, uint64_t(threads) << 32 | index);
+}
+
+PATCH on_global(void* data, uint64_t pc, void* address, uint32_t, uint32_t flags, const void*) {
+  BEGIN;
+  bool is_atomic = flags & READS && flags & WRITES;
+  if (is_atomic && !(flags & NO_RESULT))
+    recorder.back_off(uint64_t(address), SHORT_SLEEP_NS);
+  else if (flags & COHERENT && !(flags & WRITES) && recorder.back_off(uint64_t(address), LONG_SLEEP_NS))
+    recorder.stop_turns();
+  recorder.take_turn();
+  return recorder.write(GLOBAL, uint64_t(address));
+}
+
+template <Kind KIND>
+INLINE SanitizerPatchResult plain_access(void* data, uint64_t pc, uint64_t address) {
+  BEGIN;
+  recorder.take_turn();
+  return recorder.write(KIND, address);
+}
+
 PATCH on_shared(void* data, uint64_t pc, void* address, uint32_t, uint32_t, const void*) {
-  return note(data, pc, SHARED, uint64_t(address));
+  return plain_access<SHARED>(data, pc, uint64_t(address));
+}
+PATCH on_remote(void* data, uint64_t pc, void* address, uint32_t, uint32_t, const void*) {
+  return plain_access<REMOTE>(data, pc, uint64_t(address));
 }
 PATCH on_local(void* data, uint64_t pc, void* address, uint32_t, uint32_t, const void*) {
-  return note(data, pc, LOCAL, uint64_t(address));
+  return plain_access<LOCAL>(data, pc, uint64_t(address));
 }
 PATCH on_matrix(void* data, uint64_t pc, uint32_t address, uint32_t, uint32_t, uint32_t, const void*) {
-  return note(data, pc, SHARED, address);
+  return plain_access<SHARED>(data, pc, address);
 }
+
 PATCH on_copy(void* data, uint64_t pc, void* source, uint32_t target, uint32_t) {
-  return note<true>(data, pc, GLOBAL, uint64_t(source), target);
+  BEGIN;
+  recorder.take_turn();
+  return recorder.write_pair(GLOBAL, uint64_t(source), target);
+}
+
+// The detail is the instruction's count or parity, its kind and its flags.
+PATCH on_mbarrier(void* data, uint64_t pc, void* barrier, uint32_t kind, uint32_t count, uint32_t,
+                  uint32_t flags) {
+  if (kind == WAITS) return SANITIZER_PATCH_SUCCESS;
+  BEGIN;
+  recorder.stop_turns();
+  return recorder.write(MBARRIER, uint64_t(barrier), uint64_t(flags << 8 | kind) << 32 | count);
+}
+
+// Called after the test. The detail is its parity, and the lanes for which it succeeded.
+PATCH on_attempt(void* data, uint64_t pc, void* barrier, uint32_t kind, uint32_t parity, uint32_t succeeded) {
+  if (kind != WAITS) return SANITIZER_PATCH_SUCCESS;
+  BEGIN;
+  uint32_t passed = __ballot_sync(recorder.lanes.mask, succeeded);
+  recorder.back_off(passed ? 0 : uint64_t(barrier) | 1, LONG_SLEEP_NS / 4);
+  return recorder.write(MBARRIER_WAIT, uint64_t(barrier), uint64_t(passed) << 32 | parity);
+}
+
+PATCH on_copy_arrive(void* data, uint64_t pc, uint32_t barrier) {
+  BEGIN;
+  return recorder.write(COPY_ARRIVE, barrier);
+}
+
+PATCH on_remote_store(void* data, uint64_t pc, uint32_t address, uint32_t barrier) {
+  BEGIN;
+  return recorder.write_pair(REMOTE_STORE, address, barrier);
+}
+
+PATCH on_tensor_load(void* data, uint64_t pc, uint64_t map, uint32_t target, uint32_t barrier, int32_t c0,
+                     int32_t c1, int32_t c2, int32_t c3, int32_t c4, uint32_t dimensions, uint32_t multicast,
+                     uint32_t mask_and_offsets, uint32_t mode) {
+  BEGIN;
+  uint64_t list[27] = {target,     barrier,   uint64_t(c0),     uint64_t(c1), uint64_t(c2), uint64_t(c3),
+                       uint64_t(c4), dimensions, multicast, mask_and_offsets, mode};
+  for (int index = 0; index < 16; index++) list[11 + index] = fresh(reinterpret_cast<uint64_t*>(map)[index]);
+  return recorder.write_list(TENSOR_LOAD, list);
+}
+
+PATCH on_bulk_load(void* data, uint64_t pc, uint64_t source, uint32_t, uint32_t barrier, uint32_t mask_and_size,
+                   uint32_t multicast) {
+  BEGIN;
+  return recorder.write_list(BULK_LOAD, {source, mask_and_size, barrier, multicast});
+}
+
+PATCH on_bulk_store(void* data, uint64_t pc, uint64_t target, uint32_t, uint32_t size) {
+  BEGIN;
+  return recorder.write_list(BULK_STORE, {target, size});
+}
+
+PATCH on_bulk_send(void* data, uint64_t pc, uint32_t, uint32_t target, uint32_t barrier, uint32_t size) {
+  BEGIN;
+  return recorder.write_list(BULK_SEND, {target, size, barrier});
 }

@@ -1,4 +1,4 @@
-"""Runs a program with the injected library, and reads what that wrote.
+"""Reads what the injected library wrote.
 
 A recording is a folder. For launch N it holds the library's N.launch, N.events and N.patterns, a listing
 named in N.launch, and N.counts once the counting run is done. Nothing after that needs a GPU.
@@ -6,13 +6,8 @@ named in N.launch, and N.counts once the counting run is done. Nothing after tha
 
 import hashlib
 import os
-import signal
-import socketserver
-import struct
-import subprocess
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -21,22 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracekit.errors import InputError
-from tracekit.sources.capture.build import Injection
 from tracekit.sources.capture.cubin import Cubin
+from tracekit.sources.capture.events import EVENT
 from tracekit.trace.chunk import WARP_SIZE
-
-# Keep in step with arena.h and events.h.
-ENTER, PASS, CALL, GLOBAL, SHARED, LOCAL, COPY_TARGET, BARRIER, EXIT = range(9)
-EVENT = np.dtype(
-    [
-        ("pc", "u8"),
-        ("base", "i8"),
-        ("warp", "u4"),
-        ("mask", "u4"),
-        ("pattern", "u4"),
-        ("kind_and_ticks", "u4"),
-    ]
-)
 
 
 class RecordedLaunch:
@@ -64,11 +46,15 @@ class RecordedLaunch:
         x, y, z = (max(int(size), 1) for size in self.facts[key][0].split())
         return x, y, z
 
+    def _mapped(self, suffix: str, dtype: np.dtype) -> np.ndarray:
+        path = self.path(suffix)
+        return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.zeros(0, dtype)
+
     def events(self) -> NDArray[np.void]:
-        return np.fromfile(self.path("events"), EVENT)
+        return self._mapped("events", EVENT)
 
     def patterns(self) -> NDArray[np.int64]:
-        return np.fromfile(self.path("patterns"), np.int64).reshape(-1, WARP_SIZE)
+        return self._mapped("patterns", np.dtype(np.int64)).reshape(-1, WARP_SIZE)
 
     def functions(self) -> dict[str, range]:
         """Where the kernel, which comes first, and its module's device functions were loaded."""
@@ -78,57 +64,6 @@ class RecordedLaunch:
 
 def launches_in(folder: Path) -> list[RecordedLaunch]:
     return [RecordedLaunch(folder, number) for number in sorted(int(p.stem) for p in folder.glob("*.launch"))]
-
-
-def _run(command: Sequence[str], environment: dict[str, str]) -> int:
-    with subprocess.Popen(command, env=environment) as process:
-        try:
-            return process.wait()
-        except KeyboardInterrupt:  # Ctrl-C ends the program, not the capture
-            process.terminate()
-            return -signal.SIGINT
-
-
-def record(
-    command: Sequence[str],
-    folder: Path,
-    injection: Injection,
-    wanted: Callable[[str, int], bool],
-    buffer_mib: int,
-) -> tuple[int, list[str], int]:
-    """The program's exit status, the names of all its launches, and how many processes made them."""
-    names: list[str] = []
-    processes = set()
-    lock = threading.Lock()
-
-    class Numbering(socketserver.StreamRequestHandler):
-        """Numbers launches here, so that the program's child processes share one sequence."""
-
-        def handle(self) -> None:
-            for line in self.rfile:
-                name = line.decode(errors="replace").strip()
-                with lock:
-                    names.append(name)
-                    processes.add(self)
-                    number = len(names)
-                self.wfile.write(struct.pack("q", number if wanted(name, number) else 0))
-
-    environment = os.environ | {
-        "CUDA_INJECTION64_PATH": str(injection.library),
-        "TRACEKIT_PATCHES": str(injection.patches),
-        "TRACEKIT_FOLDER": str(folder),
-        "TRACEKIT_BUFFER_BYTES": str(buffer_mib << 20),
-    }
-    try:
-        with socketserver.ThreadingUnixStreamServer(str(folder / "socket"), Numbering) as server:
-            server.daemon_threads = True
-            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-            try:
-                return _run(command, environment), names, len(processes)
-            finally:
-                server.shutdown()
-    except OSError as error:
-        raise InputError(f"cannot run {command[0]}: {error.strerror or error}") from error
 
 
 def disassemble(launches: Sequence[RecordedLaunch]) -> None:

@@ -93,8 +93,12 @@ def _by_pace(
     return sorted(parts, key=lambda part: -part[0])
 
 
-def settle(flow: Flow, events: Events, counts: Counts | None) -> list[Cohort]:
+def settle(flow: Flow, events: Events, counts: Counts | None, spinning: list[int]) -> list[Cohort]:
+    """The counts of the `spinning` instructions depend on timing, so no path is judged by them."""
     outcomes = outcome_counts(flow, counts) if counts else Counter()
+    for branch, outcome in outcomes:
+        if branch in spinning and outcome == flow.stays.get(branch, (None,))[0]:
+            outcomes[branch, outcome] = 0
     walk = walker(flow)
 
     def follow(warps: NDArray[np.int64], chooser: Shortest | Quotas) -> Cohort:
@@ -106,7 +110,8 @@ def settle(flow: Flow, events: Events, counts: Counts | None) -> list[Cohort]:
         return best
 
     def error(cohorts: list[Cohort]) -> float:
-        return np.abs(executions(cohorts, len(flow.program)) - counts.warps).sum() / counts.warps.sum()
+        missed = np.abs(executions(cohorts, len(flow.program)) - counts.warps)
+        return np.delete(missed, spinning).sum() / max(np.delete(counts.warps, spinning).sum(), 1)
 
     least = error(best)
     branches = {branch for branch, _ in outcomes - _forced(best)}
@@ -127,12 +132,13 @@ def settle(flow: Flow, events: Events, counts: Counts | None) -> list[Cohort]:
     # A choice changes which later branches are forced, and so what is left to share out.
     latest, forced = best, None
     for attempt in range(_PASSES):
-        if forced == (forced := _forced(latest)):
+        before, forced = forced, _forced(latest)
+        if forced == before:
             break
         quotas = Quotas(flow, counts, outcomes, forced)
         latest = list(settled)
-        for quotas.pace, warps in parts:
-            quotas.warps = len(warps)
+        for pace, warps in parts:
+            quotas.pace, quotas.warps = pace, len(warps)
             latest.append(follow(warps, quotas))
         if (missed := error(latest)) < least or attempt == 0:
             best, least = latest, missed

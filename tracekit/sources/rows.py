@@ -1,0 +1,23 @@
+"""Describes the bytes that a TMA copy touches in few rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tracekit.trace.program import Rows
+
+
+def merged(offsets: np.ndarray, width: int) -> Iterator[Rows]:
+    """Elements that touch make a stretch, and equal stretches that are evenly spaced make one entry."""
+    offsets = np.unique(offsets)
+    breaks = np.flatnonzero(np.diff(offsets) > width)
+    starts, ends = np.append(offsets[0], offsets[breaks + 1]), np.append(offsets[breaks], offsets[-1]) + width
+    rows = Rows(int(starts[0]), int(ends[0] - starts[0]))
+    for start, length in zip(starts[1:].tolist(), (ends - starts)[1:].tolist(), strict=True):
+        stride = rows.stride or start - rows.offset
+        if length == rows.bytes and start == rows.offset + rows.repeats * stride and stride <= 2**40:
+            rows = Rows(rows.offset, length, rows.repeats + 1, stride)
+        else:
+            yield rows
+            rows = Rows(start, length)
+    yield rows
