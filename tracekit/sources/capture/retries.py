@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracekit.sources.capture.events import MBARRIER_WAIT, Integers, Stream, first_lanes
+from tracekit.sources.capture.events import EXIT, MBARRIER_WAIT, Integers, Stream, first_lanes
 from tracekit.sources.capture.flow import Flow
 
 
@@ -27,7 +27,8 @@ def without_retries(stream: Stream, flow: Flow) -> tuple[Stream, Waits]:
     masks, lanes = stream.masks[tests], first_lanes(stream.masks[tests])
     passed = stream.details(tests) >> 32 & masks
     later, earlier = tests[1:], tests[:-1]
-    retries = (later == earlier + 1) & (stream.warps[later] == stream.warps[earlier])
+    steps = (stream.kinds != EXIT).cumsum()  # lanes that have passed may leave meanwhile
+    retries = (steps[later] == steps[earlier] + 1) & (stream.warps[later] == stream.warps[earlier])
     retries &= masks[1:] & masks[:-1] & ~passed[:-1] != 0
     retries &= stream.addresses(later, lanes[1:]) == stream.addresses(earlier, lanes[1:])
     firsts = np.flatnonzero(np.append(True, ~retries))
@@ -39,11 +40,12 @@ def without_retries(stream: Stream, flow: Flow) -> tuple[Stream, Waits]:
 
     keep, chosen = np.ones(len(stream.rows), bool), tests[firsts]
     for series in np.flatnonzero(lasts > firsts).tolist():
-        test, last = int(chosen[series]), int(tests[lasts[series]])
-        following = int(stream.nodes[min(last + 1, len(keep) - 1)])
-        while test < last and not leads_to(int(stream.nodes[test]), following):
+        test, last = firsts[series], lasts[series]
+        following = int(stream.nodes[min(tests[last] + 1, len(keep) - 1)])
+        while test < last and not leads_to(int(stream.nodes[tests[test]]), following):
             test += 1
-        chosen[series], keep[test + 1 : last + 1] = test, False
+        chosen[series] = tests[test]
+        keep[tests[test + 1 : last + 1]] = False
     passed = np.bitwise_or.reduceat(passed, firsts)
     order = np.flatnonzero(passed)
     order = order[stream.rows[chosen[order]].argsort()]

@@ -59,10 +59,14 @@ def _reads(stream: Stream, flow: Flow, candidates: list[int], warps_per_block: i
     stretches = (is_work | (np.diff(stream.warps, prepend=0) != 0)).cumsum()
     events, lanes = stream.by_lane(np.flatnonzero(is_read))
     flags = _flags(stream, events, lanes, warps_per_block)
-    order = np.lexsort((flags, lanes, stretches[events]))
+    # A loop with two loads keeps both, even where they read one flag.
+    places = np.zeros(len(flow.program), np.int64)
+    for node in candidates:
+        places[node] = sum(other < node for other in flow.innermost.get(node, set()).intersection(candidates))
+    order = np.lexsort((places[stream.nodes[events]], flags, lanes, stretches[events]))
     events, lanes, flags = events[order], lanes[order], flags[order]
     is_repeat = np.isin(stream.nodes[events], list(flow.in_loop))
-    for column in stretches[events], lanes, flags:
+    for column in stretches[events], lanes, flags, places[stream.nodes[events]]:
         is_repeat &= np.diff(column, prepend=column[0] - 1) == 0
     return _Reads(events, lanes, flags, is_repeat)
 
