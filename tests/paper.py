@@ -5,6 +5,7 @@ with EXIT, so a warp whose last instruction issues in cycle t (the first is 0) i
 """
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,12 @@ def op(text, *addresses, mask=FULL_MASK, width=4, **fields):
     return Instruction(0, opcode, _registers(written), _registers(read), **fields), addresses, mask
 
 
+def with_role(text, role, *values, address=None, mask=1, **fields):
+    """An instruction with a role, for lane 0 unless told. A value is one number, or one for each lane."""
+    instruction, addresses, _ = op(text, *([] if address is None else [address]), role=role, **fields)
+    return instruction, (*addresses, *(np.zeros(32, np.int64) + value for value in values)), mask
+
+
 def load(register, line, stride=4):
     """A global load whose first lane is at the start of `line`."""
     return op(f"LDG.E R{register} = R0", lanes(128 * line, stride))
@@ -61,11 +68,12 @@ def executions(warps):
     )
 
 
-def kernel(*warps, blocks=1, number=1, name="tiny", registers=16, shared_bytes=0):
+def kernel(*warps, blocks=1, number=1, name="tiny", registers=16, shared_bytes=0, **launched):
     """`warps` are dealt to the blocks in order."""
     program, executed = executions(warps)
     size = len(warps) // blocks
     launch = Launch(name, number, (blocks, 1, 1), (32 * size, 1, 1), registers, shared_bytes, 50, "generated")
+    launch = replace(launch, **launched)
     chunks = list(pack([executed], size))
     return Kernel(launch, program, lambda: iter(chunks))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.paper import cycles, issues, kernel, op, row, run
-from tracekit import InputError, ReplayError, TracekitWarning
+from tracekit import InputError, TracekitWarning
 
 SLOW = ["FADD R1 = R0", "FADD R2 = R1"]  # issues in cycles 0 and 10
 
@@ -78,9 +78,14 @@ def test_a_named_barrier_joins_only_its_producer_and_consumer():
     assert [cycle for cycle, warp in found if warp == 0] == [0, 10, 11, 13]
 
 
-def test_a_deadlock_says_who_waits_where():
-    with pytest.raises(ReplayError) as stuck:
-        run(kernel([op("BAR.SYNC", barrier=1)], ["NOP", op("BAR.SYNC", barrier=2)]))
-    assert "deadlock (tiny" in str(stuck.value)
-    assert "at 0x0000 BAR.SYNC: 1 warps wait at barrier 1, which 1 of 2 warps reached" in str(stuck.value)
-    assert "at 0x0008 BAR.SYNC: 1 warps wait at barrier 2" in str(stuck.value)
+def test_barriers_that_no_warp_is_left_to_complete_are_released_and_counted():
+    # Both wait by cycle 2. Warp 0 is let go, and its exit in cycle 7 completes the other barrier.
+    block = kernel([op("BAR.SYNC", barrier=1)], ["NOP", op("BAR.SYNC", barrier=2)])
+    with pytest.warns(TracekitWarning, match="tiny waits for arrivals that its trace lacks"):
+        assert issues(block)[-2:] == [(2 + 5, 0), (7 + 5, 1)]
+        assert row(block)["released_barriers"] == 1
+
+
+def test_named_barriers_limit_occupancy():
+    found = row(kernel([op("BAR.SYNC", barrier=7)]), {"barriers.per_sm": 16})
+    assert (found["blocks_per_sm"], found["occupancy_limit"]) == (2, "barriers")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from tracekit.engine import placement
 from tracekit.engine.constants import NEVER, TICK_BITS
+from tracekit.engine.placement import NO_ROOM, vacancy_at
 from tracekit.engine.sm import blocks
-from tracekit.native import inline, lowest_bit
+from tracekit.gpus.schema import MAX_SMS
+from tracekit.native import Array, Int32, inline, lowest_bit
 
 if TYPE_CHECKING:
     from tracekit.engine.machine import Machine
@@ -19,12 +22,6 @@ class LaunchFigures:
     warp_ticks: int
 
 
-class Vacancy:
-    cycle: int
-    sm: int
-    block: int
-
-
 class Dispatcher:
     next_block: int  # in the window
     window_blocks: int
@@ -33,13 +30,10 @@ class Dispatcher:
     resident: int
     sms_used: int
     free: int  # tick
+    latest: int  # cycle at which the last block found room
     first_vacancy: int  # in the ring `Machine.vacancies`, which is in order of time
     vacancies: int
-
-
-@inline
-def _vacancy(m: Machine, rank: int) -> Vacancy:
-    return m.vacancies[(m.run[0].dispatcher.first_vacancy + rank) % len(m.vacancies)]
+    gpc_vacancies: Annotated[Array[Int32], MAX_SMS]  # scratch space
 
 
 @inline
@@ -52,13 +46,13 @@ def collect_vacancies(m: Machine, sm: Sm) -> None:
         sm.blocks[slot].taken = False
         cycle, rank = sm.blocks[slot].end + run.config.launch.turnaround, dispatcher.vacancies
         while rank:
-            before = _vacancy(m, rank - 1)
+            before = vacancy_at(m, rank - 1)
             if (before.cycle, before.sm, before.block) < (cycle, index, slot):
                 break
-            moved = _vacancy(m, rank)
+            moved = vacancy_at(m, rank)
             moved.cycle, moved.sm, moved.block = before.cycle, before.sm, before.block
             rank -= 1
-        vacancy = _vacancy(m, rank)
+        vacancy = vacancy_at(m, rank)
         vacancy.cycle, vacancy.sm, vacancy.block = cycle, index, slot
         dispatcher.vacancies += 1
         dispatcher.resident -= 1
@@ -67,25 +61,43 @@ def collect_vacancies(m: Machine, sm: Sm) -> None:
 @inline
 def next_dispatch(m: Machine) -> int:
     dispatcher = m.run[0].dispatcher
-    has_blocks = dispatcher.next_block < dispatcher.window_blocks or dispatcher.more_blocks
-    return _vacancy(m, 0).cycle if has_blocks and dispatcher.vacancies else NEVER
+    if dispatcher.next_block >= dispatcher.window_blocks and not dispatcher.more_blocks:
+        return NEVER
+    last = placement.find_room(m, placement.next_members(m))
+    return NEVER if last == NO_ROOM else vacancy_at(m, last).cycle
+
+
+@inline
+def _send_block(m: Machine, cycle: int) -> None:
+    """Send the next block to the first vacancy."""
+    config, dispatcher, vacancy = m.run[0].config, m.run[0].dispatcher, vacancy_at(m, 0)
+    dispatcher.first_vacancy = (dispatcher.first_vacancy + 1) % len(m.vacancies)
+    dispatcher.vacancies -= 1
+    sent = max(dispatcher.free, cycle << TICK_BITS)
+    dispatcher.free = sent + config.launch.dispatch_ticks
+    position = m.seats[dispatcher.next_block].position if len(m.seats) else dispatcher.next_block
+    blocks.receive(m, m.sms[vacancy.sm], vacancy.block, position, sent)
+    dispatcher.sms_used = max(dispatcher.sms_used, vacancy.sm + 1)
+    dispatcher.next_block += 1
+    dispatcher.dispatched += 1
+    dispatcher.resident += 1
 
 
 @inline
 def dispatch(m: Machine, until: int) -> bool:
     """Fill the places that are vacant before `until`. False if the window runs out first."""
-    config, dispatcher = m.run[0].config, m.run[0].dispatcher
-    while next_dispatch(m) < until:
+    dispatcher = m.run[0].dispatcher
+    while True:
+        cycle = next_dispatch(m)
+        if cycle >= until:
+            return True
         if dispatcher.next_block >= dispatcher.window_blocks:
             return False
-        vacancy = _vacancy(m, 0)
-        dispatcher.first_vacancy = (dispatcher.first_vacancy + 1) % len(m.vacancies)
-        dispatcher.vacancies -= 1
-        sent = max(dispatcher.free, vacancy.cycle << TICK_BITS)
-        dispatcher.free = sent + config.launch.dispatch_ticks
-        blocks.receive(m, m.sms[vacancy.sm], vacancy.block, dispatcher.next_block, sent)
-        dispatcher.sms_used = max(dispatcher.sms_used, vacancy.sm + 1)
-        dispatcher.next_block += 1
-        dispatcher.dispatched += 1
-        dispatcher.resident += 1
-    return True
+        members = placement.next_members(m)
+        if m.run[0].config.sync.in_use:
+            placement.bring_forward(m, placement.find_room(m, members))
+            placement.introduce(m, members)
+        # A small cluster may fit where the one before it had to wait.
+        dispatcher.latest = max(dispatcher.latest, cycle)
+        for _ in range(members):
+            _send_block(m, dispatcher.latest)

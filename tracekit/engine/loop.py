@@ -1,7 +1,7 @@
 """The replay loop. In each turn every SM runs alone, and then the memory side serves their requests.
 
-A turn is no longer than the shortest trip to L2 and back, nor than the wait for a new block. So nothing that
-an SM does in a turn can reach any SM within it, and the turn's length changes no result.
+A turn is no longer than the shortest trip to L2 and back, the wait for a new block, or a hop within a
+cluster. So nothing that an SM does in a turn can reach any SM within it.
 """
 
 from tracekit.engine import activity
@@ -11,6 +11,7 @@ from tracekit.engine.machine import Machine
 from tracekit.engine.memory import interconnect
 from tracekit.engine.memory.system import run_memory
 from tracekit.engine.sm.core import run_cycle
+from tracekit.engine.sync import polls, stuck
 from tracekit.engine.worker import DEADLOCK, FINISHED, NEEDS_BLOCKS, RUNNING
 from tracekit.native import entry_point, inline
 
@@ -28,7 +29,7 @@ def _next_turn(m: Machine) -> tuple[int, bool]:
     for index in range(run.dispatcher.sms_used):
         port = m.sms[index].port
         wake = min(wake, m.sm_wake[index], interconnect.next_departure(m, port))
-        is_busy |= port.packets.in_use > 0
+        is_busy |= port.packets.in_use > 0 or m.sms[index].tma.queued > 0
     return max(wake, run.cycle), is_busy
 
 
@@ -52,6 +53,8 @@ def advance(m: Machine, instructions: int, turns: int) -> None:
         end, issued = start + run.config.turn, worker.counts.warp_instructions
         if not (is_busy or run.dispatcher.resident or next_dispatch(m) < NEVER):
             worker.status = FINISHED
+        elif start >= NEVER and stuck.release(m):
+            continue
         elif start >= NEVER or run.futile_cycles > PATIENCE:
             worker.status = DEADLOCK
         elif not dispatch(m, end):
@@ -67,6 +70,8 @@ def advance(m: Machine, instructions: int, turns: int) -> None:
             collect_vacancies(m, m.sms[index])
             interconnect.collect_requests(m, m.sms[index].port, end)
         run_memory(m, start, end)
+        if worker.has_signalled:
+            polls.spread_signals(m, end)
 
         run.cycle = end
         if is_busy or worker.counts.warp_instructions > issued:

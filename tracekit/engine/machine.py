@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tracekit.engine.activity import Activity
-from tracekit.engine.dispatch import Dispatcher, LaunchFigures, Vacancy
+from tracekit.engine.dispatch import Dispatcher, LaunchFigures
 from tracekit.engine.hooks import Hooks
 from tracekit.engine.memory.dram import Bank, Channel, DramFigures
 from tracekit.engine.memory.events import Calendar
@@ -11,10 +11,13 @@ from tracekit.engine.memory.interconnect import InterconnectFigures
 from tracekit.engine.memory.merging import MergingFigures
 from tracekit.engine.memory.requests import Packet
 from tracekit.engine.memory.slices import L2Figures, L2Line, Slice
+from tracekit.engine.memory.transfers import Transfer
+from tracekit.engine.placement import Seat, Vacancy
 from tracekit.engine.sm.accounting import Interval, Profile
 from tracekit.engine.sm.coalescer import CoalescerFigures, Footprint
 from tracekit.engine.sm.core import Sm
 from tracekit.engine.sm.cursor import Access, Cursor, Step
+from tracekit.engine.sm.fetch import FetchFigures, Stretch
 from tracekit.engine.sm.flights import Flight
 from tracekit.engine.sm.issue import IssueFigures
 from tracekit.engine.sm.l1_lines import L1Figures, L1Line
@@ -22,6 +25,11 @@ from tracekit.engine.sm.load_store import LoadStoreFigures
 from tracekit.engine.sm.mshr import Miss
 from tracekit.engine.sm.op import Op
 from tracekit.engine.sm.queue import Queued
+from tracekit.engine.sm.tma import Rows, Tile, TmaFigures
+from tracekit.engine.sync.clusters import SyncFigures
+from tracekit.engine.sync.mail import Notice
+from tracekit.engine.sync.mbarriers import Mbarrier
+from tracekit.engine.sync.polls import Signals
 from tracekit.engine.worker import Worker
 from tracekit.native import Array
 
@@ -35,9 +43,12 @@ class Config:
     registers: int  # scoreboard entries a warp
     launch: LaunchFigures
     issue: IssueFigures
+    fetch: FetchFigures
     load_store: LoadStoreFigures
     coalescer: CoalescerFigures
     l1: L1Figures
+    tma: TmaFigures
+    sync: SyncFigures
     interconnect: InterconnectFigures
     merging: MergingFigures
     l2: L2Figures
@@ -70,10 +81,13 @@ class Machine(NamedTuple):
     sms: Array[Sm]
     sm_wake: Array[int]
     scoreboard: Array[int]
-    fetched: Array[int]
+    fetched: Array[Stretch]
     queued: Array[Queued]
     flights: Array[Flight]
     misses: Array[Miss]
+    transfers: Array[Transfer]
+    notices: Array[Notice]
+    mbarriers: Array[Mbarrier]
     l1_tags: Array[int]
     l1_lines: Array[L1Line]
     timeline: Array[Interval]  # the first SM's
@@ -88,7 +102,11 @@ class Machine(NamedTuple):
     # The current kernel, and the window of its trace.
     ops: Array[Op]
     operands: Array[int]
+    tiles: Array[Tile]
+    rows: Array[Rows]
+    signals: Array[Signals]
     block_indices: Array[int]
+    seats: Array[Seat]
     cursors: Array[Cursor]
     steps: Array[Step]
     accesses: Array[Access]

@@ -33,6 +33,10 @@ class Counts:
     l2_refusals: int
     dram_accesses: int
     dram_row_hits: int
+    tma_copies: int
+    tma_load_sectors: int
+    tma_store_sectors: int
+    released_barriers: int
 
 
 class Worker:
@@ -42,6 +46,7 @@ class Worker:
     progress: int  # the latest time at which anything happened, or is due to
     mshr_peak: int
     timed_cycles: int
+    has_signalled: bool  # in this turn, to an address that another SM may poll
     in_hook: int  # address of the plug-in hook that is running
     culprit: int  # what a plug-in wrongly returned
     intervals: int  # of the timeline

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MAX_WARPS, MAX_BLOCKS, MAX_SCHEDULERS, MAX_QUEUE_ENTRIES = 64, 32, 8, 128
 MAX_INDEX_BITS = 12
+MAX_SMS, MAX_TMA_REQUESTS = 1024, 2048
 
 Unit = Literal[
     "core",
@@ -47,7 +48,7 @@ class Section(BaseModel):
 
 
 class Sm(Section):
-    count: int = _doc("SMs on the card", ge=1, le=1024)
+    count: int = _doc("SMs on the card", ge=1, le=MAX_SMS)
     clock_mhz: Rate = _doc("shader clock")
     warps: int = _doc("resident warps an SM", ge=1, le=MAX_WARPS)
     blocks: int = _doc("resident blocks an SM", ge=1, le=MAX_BLOCKS)
@@ -72,12 +73,23 @@ class Issue(Section):
     guard_cycles: Cycles = _doc("from a comparison to an instruction that it guards")
     taken_branch_cycles: Cycles = _doc("from a taken branch to the warp's next issue")
     control_codes: bool = _doc("whether code built for this architecture is timed by its control bits")
+    sleep_cycles: Cycles = _doc("the shortest nanosleep; 0 if a sleep takes no time", default=0)
 
 
 class Fetch(Section):
-    instructions: Count = _doc("instructions that one fetch from L2 brings, prefetch included")
-    miss_cycles: Cycles = _doc("wait when an SM first reaches them")
+    instructions: Count = _doc("instructions that one fetch brings")
+    miss_cycles: Cycles = _doc("wait when an SM first reaches them; with fetch.stream_cycles, only its first")
     constant_miss_cycles: Cycles = _doc("wait when an SM first reads a kernel's parameters")
+    constant_line_cycles: Cycles = _doc("wait when it first reads each 64 bytes of constants", default=0)
+    cache_bytes: Bytes = _doc("an SM's instruction cache; 0 if it never evicts", default=0)
+    stream_cycles: Duration = _doc(
+        "an instruction of straight code that it lacks; 0 makes every miss cost fetch.miss_cycles", default=0
+    )
+    jump_cycles: Cycles = _doc("wait after a branch to code that it lacks", default=0)
+    outer_cache_bytes: Bytes = _doc("the instruction cache behind it; 0 if that never evicts", default=0)
+    outer_stream_cycles: Duration = _doc("an instruction of straight code that both lack", default=0)
+    outer_jump_cycles: Cycles = _doc("wait after a branch to code that both lack", default=0)
+    preloaded_bytes: Bytes = _doc("code that a launch puts in the outer cache; 0 for all", default=0)
 
 
 class Registers(Section):
@@ -86,6 +98,10 @@ class Registers(Section):
     banked: bool = _doc("whether sources conflict under Kepler's map of four banks")
     operand_cycles: Duration = _doc("a scheduler's register-file time for each distinct source")
     conflict_cycles: tuple[Duration, Duration] = _doc("the same for a two-way and a three-way conflict")
+    even_odd_banks: bool = _doc(
+        "whether even and odd registers each have a bank that reads one a cycle, unless .reuse spares it",
+        default=False,
+    )
 
     @property
     def banks(self) -> int:
@@ -115,6 +131,10 @@ class LoadStore(Section):
     coalesce_bytes: int = _doc("most lane data that is coalesced together", ge=16, le=1024)
     whole_segments: bool = _doc("whether a request is rounded up to an aligned 32, 64 or 128 bytes")
     async_copy: bool = _doc("whether the card copies from global to shared memory asynchronously")
+    direct_copies: bool = _doc(
+        "whether an async copy that bypasses L1 lands in shared memory, with no line or pass of its own",
+        default=False,
+    )
     replay_entries: int = _doc(
         "loads that may go back to their schedulers for lack of room; the next holds up those behind it",
         default=0,
@@ -237,6 +257,61 @@ class Dram(Section):
     reference_mhz: Cost = _doc("shader clock at which dram.latency_cycles holds; 0 for the card's", default=0)
 
 
+class Tensor(Section):
+    fp64_slowdown: Rate = _doc("how much longer an FP64 mma takes than one of its shape in FP16", default=16)
+    fp64_queue_entries: int = _doc("FP64 mma that may wait behind the one at work", default=0, ge=0, le=64)
+    fixed_share: Share = _doc("the part of a 16x8x16 mma's time that a smaller shape takes too", default=0)
+    group_pass_cycles: Duration = _doc(
+        "a tensor core's time for each 16x8x16 in FP16 of a wgmma; 0 runs those as mma", default=0
+    )
+    group_least_cycles: Duration = _doc("its least time for one wgmma", default=0)
+    group_latency_cycles: Cycles = _doc("from the end of a group's work to the end of a wait", default=0)
+    group_queue_entries: int = _doc("wgmma that may wait behind the one at work", default=0, ge=0, le=64)
+    group_issue_cycles: Cycles = _doc(
+        "between a scheduler's vector instructions while one is at work", default=0
+    )
+
+
+class Tma(Section):
+    latency_cycles: Cycles = _doc("from a copy's issue to its first request", default=0)
+    store_cycles: Cycles = _doc("from a store's last request to the end of a wait for it", default=0)
+    read_bytes_per_cycle: Rate = _doc("from L2 to one SM's shared memory", default=64)
+    copy_cycles: Duration = _doc("the unit's least time for a copy", default=0)
+    line_cycles: Duration = _doc("its time for each row's part of a 128-byte line", default=1)
+    requests_in_flight: int = _doc("its requests under way", default=256, ge=1, le=MAX_TMA_REQUESTS)
+    queue_entries: int = _doc(
+        "copies that it holds; the next holds up its warp", default=32, ge=1, le=MAX_QUEUE_ENTRIES
+    )
+
+
+class Barriers(Section):
+    per_sm: int = _doc("named barriers that an SM's blocks share; 0 for no limit", default=0, ge=0, le=1024)
+    mbarrier_cycles: Cycles = _doc("from an mbarrier instruction to its result", default=20)
+    wake_cycles: Cycles = _doc("from the end of a phase to the result of a wait for it", default=20)
+
+
+class Cluster(Section):
+    gpc_sms: tuple[Annotated[int, Field(ge=1, le=MAX_SMS)], ...] = _doc(
+        "SMs in each GPC, repeated if there are more; empty lets a cluster span the card", default=()
+    )
+    hop_cycles: int = _doc("for an arrival or a store to reach another block", default=200, ge=1, le=100_000)
+    barrier_cycles: int = _doc(
+        "from the last arrival at a cluster's barrier to the end of a wait", default=200, ge=1, le=100_000
+    )
+    load_cycles: Cycles = _doc("of a load from another block's shared memory", default=200)
+    bytes_per_cycle: Rate = _doc("an SM's throughput to other blocks' shared memory", default=32)
+
+
+class Fences(Section):
+    block_cycles: Cycles = _doc("of a fence for the block; 0 treats it as one for the device", default=0)
+    proxy_cycles: Cycles = _doc("the same for a fence between a warp and the TMA or wgmma", default=0)
+    system_cycles: Cycles = _doc("the same for a fence for the whole system", default=0)
+    interval_cycles: Cycles = _doc("between two of an SM's fences for the device", default=0)
+    overlap_stores: bool = _doc(
+        "whether such a fence sets out before the warp's stores are answered", default=False
+    )
+
+
 class Energy(Section):
     board_w: Cost = _doc("power that does not follow the core: idle memory, regulators and fans")
     leakage_w: Cost = _doc("an SM's share of the chip's leakage")
@@ -309,6 +384,11 @@ class Gpu(Section):
     energy: Energy
     scheduler: Model
     mshr: Model
+    tensor: Tensor = Field(default_factory=Tensor)
+    tma: Tma = Field(default_factory=Tma)
+    barriers: Barriers = Field(default_factory=Barriers)
+    cluster: Cluster = Field(default_factory=Cluster)
+    fences: Fences = Field(default_factory=Fences)
     scalar: Scalar = Field(default_factory=Scalar)
     sgemm_mix: SgemmMix = Field(default_factory=SgemmMix)
     provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)

@@ -6,13 +6,14 @@ import numpy as np
 
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.constants import NEVER
-from tracekit.engine.dispatch import Vacancy
 from tracekit.engine.host.configure import l1_sets
 from tracekit.engine.machine import Run
 from tracekit.engine.memory.dram import ALARMS, Bank, Channel
 from tracekit.engine.memory.interconnect import PACKETS_AN_SM
 from tracekit.engine.memory.requests import Packet
 from tracekit.engine.memory.slices import SPARE_PACKETS, L2Line, Slice
+from tracekit.engine.memory.transfers import Transfer
+from tracekit.engine.placement import Vacancy
 from tracekit.engine.sm.accounting import Interval
 from tracekit.engine.sm.coalescer import FOOTPRINT_BITS, Footprint
 from tracekit.engine.sm.core import Sm
@@ -20,6 +21,8 @@ from tracekit.engine.sm.flights import FLIGHTS_AN_SM, Flight
 from tracekit.engine.sm.l1_lines import L1Line
 from tracekit.engine.sm.mshr import Miss
 from tracekit.engine.sm.queue import MOST_QUEUED, Queued
+from tracekit.engine.sm.tma import TRANSFERS_AN_SM
+from tracekit.engine.sync.mail import NOTICES_AN_SM, Notice
 from tracekit.engine.worker import Worker
 from tracekit.gpus import Gpu
 from tracekit.gpus.schema import MAX_BLOCKS, MAX_WARPS
@@ -56,6 +59,8 @@ def allocate(gpu: Gpu, config: Any, timeline: bool) -> dict[str, Any]:
         "queued": records(Queued, 1 + sms * _QUEUED_AN_SM),
         "flights": records(Flight, 1 + sms * FLIGHTS_AN_SM),
         "misses": records(Miss, sm_packets),
+        "transfers": records(Transfer, 1 + sms * TRANSFERS_AN_SM),
+        "notices": records(Notice, 1 + sms * NOTICES_AN_SM),
         "l1_tags": np.empty(l1_lines, np.int64),
         "l1_lines": records(L1Line, l1_lines),
         "timeline": records(Interval, TIMELINE_INTERVALS if timeline else 0),
@@ -100,4 +105,7 @@ def reset_sms(arrays: dict[str, Any], config: Any, count: int, slots: int) -> An
     sms["port"]["packets"]["fresh"] = _stretches(1, count, PACKETS_AN_SM)
     sms["flights"]["fresh"] = _stretches(1, count, FLIGHTS_AN_SM)
     sms["queue"]["accesses"]["fresh"] = _stretches(1, count, _QUEUED_AN_SM)
+    sms["tma"]["transfers"]["fresh"] = _stretches(1, count, TRANSFERS_AN_SM)
+    sms["mailbox"]["notices"]["fresh"] = _stretches(1, count, NOTICES_AN_SM)
+    sms["mailbox"]["next_due"] = NEVER
     return sms

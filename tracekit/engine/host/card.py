@@ -10,23 +10,30 @@ from tracekit.compile_notice import announce_compilation
 from tracekit.engine import activity
 from tracekit.engine.cache import EMPTY
 from tracekit.engine.host import arrays as card_arrays
-from tracekit.engine.host.configure import configure, l1_lines, l1_sets
+from tracekit.engine.host.clusters import blocks_together, cluster_blocks, gpc_of_sms, seats
+from tracekit.engine.host.configure import configure, fetch_figures, l1_lines, l1_sets
 from tracekit.engine.host.decode import Decoded, decode
 from tracekit.engine.host.diagnosis import explain_exception, explain_status
-from tracekit.engine.host.occupancy import occupancy
+from tracekit.engine.host.occupancy import barriers_used, occupancy
 from tracekit.engine.host.scalar_unit import with_scalar_unit
 from tracekit.engine.host.window import Window
 from tracekit.engine.loop import advance
 from tracekit.engine.machine import Machine
 from tracekit.engine.sm.accounting import Profile
+from tracekit.engine.sm.fetch import Stretch
+from tracekit.engine.sm.op import CLUSTER_ARRIVE, SIGNAL
+from tracekit.engine.sync.mbarriers import MBARRIERS_A_BLOCK, Mbarrier
+from tracekit.engine.sync.polls import Signals
 from tracekit.engine.worker import DEADLOCK, FINISHED, NEEDS_BLOCKS
 from tracekit.gpus import Gpu
 from tracekit.models.compile import CompiledModel
 from tracekit.native import records
+from tracekit.trace.counts import count_instructions
 from tracekit.trace.kernel import Kernel
 
 # The compiled loop returns this often, so that Ctrl-C and the progress bar get their turn.
 _SLICE_INSTRUCTIONS, _SLICE_TURNS = 400_000, 20_000
+_MOST_SIGNALLED_ADDRESSES = 1 << 24
 
 announce_compilation(advance, "the engine", seconds=45)
 
@@ -59,7 +66,7 @@ class Card:
     def start(self, kernel: Kernel, warm_code: bool = False) -> None:
         """Make ready to run `kernel`. L1 starts empty, as on hardware; L2 keeps what it holds."""
         gpu, launch, arrays = self.gpu, kernel.launch, self.arrays
-        self.kernel, self.occupancy = kernel, occupancy(launch, gpu)
+        self.kernel, self.occupancy = kernel, occupancy(launch, gpu, barriers_used(kernel.program))
         lines = l1_lines(gpu, self.occupancy.l1_bytes)
         key = (kernel.program, launch.architecture, lines > 0)
         if (decoded := self._decoded.get(key)) is None:
@@ -74,15 +81,14 @@ class Card:
         config["l1"]["reservable"] = math.ceil(lines * gpu.l1.reservable_share)
         config["warps_per_block"] = launch.warps_per_block
         config["registers"] = decoded.scoreboard_entries
-        config["fetch_groups"] = decoded.ops["fetch_group"].max(initial=0) + 1
+        config["fetch_groups"] = decoded.stretches
+        config["fetch"] = fetch_figures(gpu, launch.architecture, warm_code)
         run["config"], run["l2_accesses"] = config, accesses
         run["activity"]["spacing"] = activity.FIRST_SPACING
         run["cycle"] = run["start"] = self.worker["end"] = self.worker["progress"] = now
-        if warm_code:
-            run["config"]["issue"]["fetch_miss"] = run["config"]["issue"]["constant_miss"] = 0
         card_arrays.reset_memory_side(arrays, config, now)
 
-        sm_count = min(gpu.sm.count, launch.blocks)
+        sm_count = gpu.sm.count if cluster_blocks(launch) > 1 else min(gpu.sm.count, launch.blocks)
         slots = self.occupancy.blocks * launch.warps_per_block
         self.sms = card_arrays.reset_sms(arrays, config, sm_count, slots)
         self._attach_models()
@@ -93,9 +99,27 @@ class Card:
         arrays["ops"], arrays["operands"] = decoded.ops, decoded.operands
         arrays["profile"] = records(Profile, len(decoded.ops))
         arrays["scoreboard"] = np.empty(sm_count * slots * decoded.scoreboard_entries, np.int64)
-        arrays["fetched"] = np.zeros(sm_count * config["fetch_groups"], np.int64)
-        self.window = Window(kernel.chunks(), launch.warps_per_block, self.wave_blocks)
+        arrays["fetched"] = records(Stretch, sm_count * decoded.stretches)
+        self._prepare_synchronisation()
+        self.window = Window(
+            kernel.chunks(), launch.warps_per_block, self.wave_blocks, blocks_together(launch)
+        )
         self.slide_window()
+
+    def _prepare_synchronisation(self) -> None:
+        config, ops, arrays = self.run["config"], self.decoded.ops, self.arrays
+        sync, blocks = config["sync"], cluster_blocks(self.kernel.launch)
+        sync["cluster_blocks"], sync["has_cluster_barrier"] = blocks, (ops["action"] == CLUSTER_ARRIVE).any()
+        sync["in_use"] = blocks > 1 or sync["has_cluster_barrier"] or ops["role"].any()
+        if blocks > 1:
+            gpcs = self.sms["gpc"] = gpc_of_sms(self.gpu)
+            sync["gpcs"] = gpcs.max() + 1
+            config["turn"] = min(config["turn"], sync["hop"], sync["cluster_barrier"])
+        arrays["tiles"], arrays["rows"] = self.decoded.tiles, self.decoded.rows
+        arrays["mbarriers"] = records(Mbarrier, self.wave_blocks * MBARRIERS_A_BLOCK if sync["in_use"] else 0)
+        is_signal = ops["role"] == SIGNAL
+        signals = int(count_instructions(self.kernel).threads[is_signal].sum()) if is_signal.any() else 0
+        arrays["signals"] = records(Signals, 2 * min(signals, _MOST_SIGNALLED_ADDRESSES) + 1)
 
     def _attach_models(self) -> None:
         sms, count, schedulers = self.sms, len(self.sms), self.gpu.issue.schedulers
@@ -110,6 +134,8 @@ class Card:
     def slide_window(self) -> None:
         trace_arrays, self.dispatcher["next_block"] = self.window.slide(self.sms)
         self.arrays |= trace_arrays
+        first = int(self.dispatcher["next_block"])
+        self.arrays["seats"] = seats(self.kernel.launch, trace_arrays["block_indices"], first)
         self.arrays["footprints"]["key"] = 0  # they are remembered by position in the window
         self.dispatcher["window_blocks"] = len(trace_arrays["block_indices"])
         self.dispatcher["more_blocks"] = self.window.has_more

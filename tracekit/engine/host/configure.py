@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from tracekit.engine.constants import LINE_BITS, SECTOR_BYTES, TICKS
+from tracekit.engine.constants import LINE_BITS, NEVER, SECTOR_BYTES, TICKS
+from tracekit.engine.host.front_end import instruction_bytes
 from tracekit.engine.machine import Config
 from tracekit.engine.memory.events import LONGEST_TURN
+from tracekit.engine.sm.fetch import FetchFigures
 from tracekit.errors import InputError
 from tracekit.gpus import Gpu
 from tracekit.gpus.schema import MAX_INDEX_BITS
@@ -69,8 +71,21 @@ def _sm_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
                 1 << UNITS.index(name) for name in set(issue.private_units) - {"load_store"}
             ),
             "taken_branch": issue.taken_branch_cycles,
-            "fetch_miss": gpu.fetch.miss_cycles,
-            "constant_miss": gpu.fetch.constant_miss_cycles,
+            "beside_products": gpu.tensor.group_issue_cycles,
+            "fence_interval": gpu.fences.interval_cycles,
+        },
+        "tma": {
+            "latency": gpu.tma.latency_cycles,
+            "store_latency": gpu.tma.store_cycles,
+            "copy_ticks": _ticks(gpu.tma.copy_cycles),
+            "line_ticks": _ticks(gpu.tma.line_cycles),
+            "requests": gpu.tma.requests_in_flight,
+            "queue_entries": gpu.tma.queue_entries,
+        },
+        "sync": {
+            "wake": gpu.barriers.wake_cycles,
+            "hop": gpu.cluster.hop_cycles,
+            "cluster_barrier": gpu.cluster.barrier_cycles,
         },
         "load_store": {
             "queue_entries": unit.queue_entries,
@@ -124,6 +139,7 @@ def _l2_figures(gpu: Gpu) -> dict[str, dict[str, Any]]:
             "store_ticks": _ticks(path.store_cycles),
             "write_sector_ticks": _ticks(SECTOR_BYTES / path.write_bytes_per_cycle),
             "read_sector_ticks": _ticks(SECTOR_BYTES / path.read_bytes_per_cycle),
+            "tma_sector_ticks": _ticks(SECTOR_BYTES / gpu.tma.read_bytes_per_cycle),
             "queue_ticks": _ticks(path.queue_cycles),
             "stores_in_flight": path.stores_in_flight,
             "trip": trip - window,
@@ -180,6 +196,26 @@ def _dram_figures(gpu: Gpu) -> dict[str, Any]:
         "refresh_interval": interval,
         "refresh": refresh,
     }
+
+
+def fetch_figures(gpu: Gpu, architecture: int, is_warm: bool) -> Any:
+    fetch, figures = gpu.fetch, records(FetchFigures, 1)[0]
+    stretch_bytes = fetch.instructions * instruction_bytes(architecture)
+    values = {
+        "first_miss": fetch.miss_cycles,
+        "constant_miss": 0 if is_warm else fetch.constant_miss_cycles,
+        "constant_line": 0 if is_warm else fetch.constant_line_cycles,
+        "capacity": fetch.cache_bytes // stretch_bytes or NEVER,
+        "miss": fetch.jump_cycles,
+        "next": round(fetch.stream_cycles * fetch.instructions),
+        "outer_capacity": fetch.outer_cache_bytes // stretch_bytes or NEVER,
+        "outer_miss": fetch.outer_jump_cycles,
+        "outer_next": round(fetch.outer_stream_cycles * fetch.instructions),
+        "is_warm": is_warm,
+    }
+    for name, value in values.items():
+        figures[name] = value
+    return figures
 
 
 def configure(gpu: Gpu) -> Any:

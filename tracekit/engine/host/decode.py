@@ -1,6 +1,5 @@
 """Decodes a program for one card: each instruction's unit, timing and scoreboard entries."""
 
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
@@ -8,6 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from tracekit.engine.constants import TICKS
+from tracekit.engine.host import asynchronous, front_end
+from tracekit.engine.host.tensor import product_slowdown, tensor_passes
 from tracekit.engine.sm import accounting, async_copies, barriers, op, scoreboard
 from tracekit.engine.sm.op import Op
 from tracekit.errors import InputError
@@ -39,7 +40,6 @@ _OTHER_ACTIONS = {
 _QUEUED_CLASSES = ("constant", "special_register", "shuffle")
 _UNCACHED_MODIFIERS = {"CG", "CV", "GPU", "SYS", "BYPASS", "MMIO"}
 _READ_ONLY_MODIFIERS = {"CONSTANT", "CI", "CT", "NC"}
-_TENSOR_SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
 _CONTROL_SCOREBOARDS = 6
 # Accel-Sim traces leave out predicates, so a branch is taken to test the latest comparison. So is an
 # instruction whose mask is empty, as it must have a guard.
@@ -50,7 +50,10 @@ _LATEST_COMPARISON = "P?"
 class Decoded:
     ops: Any
     operands: Any
+    tiles: Any
+    rows: Any
     scoreboard_entries: int
+    stretches: int  # of code, and lines of constants
     unmodelled: Any  # for each instruction, whether something else stands in for it
 
 
@@ -65,17 +68,6 @@ def _covered(register: Register) -> tuple[str, ...]:
 def register_names(registers: tuple[Register, ...]) -> list[str]:
     """Every register that the operands cover, less the zero registers."""
     return [name for register in registers for name in _covered(register)]
-
-
-def tensor_passes(opcode: str) -> float:
-    """The work of a matrix instruction, in units of a 16x8x16 FP16 product."""
-    shape = _TENSOR_SHAPE.search(opcode)
-    if shape is None:
-        return 1
-    m, n, k = (int(size) for size in shape.groups() if size)
-    cost = 2 if "TF32" in opcode else {"I": 0.5, "Q": 0.5, "B": 1 / 16, "D": 16}.get(opcode[0], 1)
-    warps = 4 if "GMMA" in opcode else 1
-    return m * n * k * cost / warps / (16 * 8 * 16)
 
 
 def timing_of(instruction: Instruction, gpu: Gpu) -> tuple[Timing, bool]:
@@ -93,8 +85,13 @@ def timing_of(instruction: Instruction, gpu: Gpu) -> tuple[Timing, bool]:
         raise InputError(f"{gpu.name} has no instructions.{name}, nor a class to stand in for it")
     if name == "tensor":
         # Without tensor cores, a lane does its share of the product as multiply-adds.
-        passes = tensor_passes(instruction.opcode) * (1 if native else 16 * 8 * 16 / WARP_SIZE)
-        timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / passes})
+        opcode, lanes = instruction.opcode, timing.lanes_per_cycle
+        slowdown = (
+            product_slowdown(opcode, gpu) if native else tensor_passes(opcode) * 16 * 8 * 16 / WARP_SIZE
+        )
+        longer = max(0, slowdown - 1) * WARP_SIZE * gpu.issue.schedulers / lanes if native else 0
+        latency = timing.latency_cycles + min(round(longer), 1 << 20)
+        timing = timing.model_copy(update={"lanes_per_cycle": lanes / slowdown, "latency_cycles": latency})
     elif name == "multiply" and "WIDE" in instruction.opcode:  # a pass for each half of the result
         timing = timing.model_copy(update={"lanes_per_cycle": timing.lanes_per_cycle / 2})
     return timing, native
@@ -134,7 +131,7 @@ def _is_cached(instruction: Instruction, action: int, gpu: Gpu) -> bool:
 
 def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1: bool) -> dict[str, Any]:
     action = _MEMORY_ACTIONS.get(kind or "", op.LOAD if instruction.destinations else op.STORE)
-    shared, in_shared = gpu.shared, instruction.space == "shared"
+    shared, in_shared = gpu.shared, instruction.space in ("shared", "cluster")
     cycles = shared.quad_wavefront_cycles if instruction.width >= 16 else shared.wavefront_cycles
     serialises = in_shared and action == op.ATOMIC
     fields = {
@@ -152,6 +149,7 @@ def _memory_fields(instruction: Instruction, kind: str | None, gpu: Gpu, has_l1:
         "to_shared": kind == "async_copy",
         "cached": has_l1 and not in_shared and _is_cached(instruction, action, gpu),
     }
+    fields["direct"] = fields["to_shared"] and not fields["cached"] and gpu.load_store.direct_copies
     if instruction.addresses:
         return fields | {"action": op.SHARED_ACCESS if in_shared else action}
     # Without addresses, as for textures in an Accel-Sim trace, it is taken to hit in L2.
@@ -172,12 +170,15 @@ def _arithmetic_fields(
         if ".ARV" in instruction.opcode:  # without a thread count, nothing says whom it releases
             action = op.BARRIER_ARRIVE if instruction.barrier_threads else op.ARITHMETIC
     sharers = gpu.issue.schedulers if timing.unit in gpu.issue.private_units else 1
+    ticks = min(round(WARP_SIZE * sharers / timing.lanes_per_cycle * TICKS), 1 << 30)
+    is_fp64_product = instruction.opcode.startswith("DMMA")
     return {
         "action": action,
         "unit": UNITS.index(timing.unit),
         "cause": accounting.SHARED_WAIT if kind in _QUEUED_CLASSES else accounting.DEPENDENCY,
         "latency": timing.latency_cycles,
-        "unit_ticks": min(round(WARP_SIZE * sharers / timing.lanes_per_cycle * TICKS), 1 << 30),
+        "unit_ticks": ticks,
+        "queued_ticks": min(ticks * gpu.tensor.fp64_queue_entries * is_fp64_product, 1 << 30),
         "register_ticks": round(register_file_cycles(instruction, gpu) * TICKS),
         "argument": argument,
         "barrier_warps": -(-instruction.barrier_threads // WARP_SIZE),
@@ -187,11 +188,16 @@ def _arithmetic_fields(
 def _dependences(instruction: Instruction, fields: dict[str, Any], gpu: Gpu, coded: bool) -> list[list[str]]:
     """The scoreboard entries that an instruction reads, writes, and holds until its sources are read."""
     reads, writes = register_names(instruction.sources), register_names(instruction.destinations)
+    if fields.get("action") == op.GROUP_PRODUCT:  # only the wait for its group guards its sums
+        reads, writes = [name for name in reads if name not in writes], []
     if coded and (control := instruction.control):
         fields["issue_gap"] = max(1, control.stall)
         waits = [f"SB{index}" for index in range(_CONTROL_SCOREBOARDS) if control.wait_mask >> index & 1]
         # Stall counts cover the results of fixed latency.
         timed = writes if fields["unit"] == op.LOAD_STORE_UNIT else []
+        if asynchronous.commits_stores(instruction):  # both its scoreboards count groups
+            barriers_set = (control.write_barrier, control.read_barrier)
+            return [waits, [f"SB{index}" for index in barriers_set if index >= 0], []]
         return [
             reads + waits,
             timed + [f"SB{control.write_barrier}"] * (control.write_barrier >= 0),
@@ -218,10 +224,9 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
     """`architecture` is the one that the program was compiled for."""
     coded = gpu.issue.control_codes and architecture == gpu.architecture
     entries = {_LATEST_COMPARISON: scoreboard.LATEST_COMPARISON}
-    fetch_groups: dict[tuple[int, int], int] = {}
-    fetch_bytes = gpu.fetch.instructions * (16 if architecture >= 70 else 8)
     operands: list[int] = []
     rows, unmodelled = [], []
+    tiles, group_scoreboards = 0, asynchronous.group_scoreboards(program)
     zeros = dict.fromkeys(layout(Op).names or (), 0)
     for instruction in program:
         kind = opcode_class(instruction.opcode)
@@ -232,11 +237,16 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
         else:
             timing, native = timing_of(instruction, gpu)
             fields = _arithmetic_fields(instruction, kind, timing, gpu)
+        fields |= asynchronous.special_fields(instruction, gpu, coded)
+        fields |= {"role": op.ROLES.index(instruction.role), "recorded": instruction.recorded}
+        fields["first_tile"] = tiles
+        tiles += len(instruction.tiles)
         fields |= {"pc": instruction.pc, "addresses": instruction.addresses, "operands": len(operands)}
         fields["issue_gap"] = gpu.issue.warp_interval_cycles
-        group = (instruction.function, instruction.pc // fetch_bytes)
-        fields["fetch_group"] = fetch_groups.setdefault(group, len(fetch_groups))
         dependences = _dependences(instruction, fields, gpu, coded)
+        if (awaited := asynchronous.other_scoreboard(instruction, group_scoreboards)) is not None:
+            fields["action"] = op.ARITHMETIC
+            dependences[0] += [] if instruction.immediate else [f"SB{awaited}"]
         for role, names in zip(("reads", "writes", "late_reads"), dependences, strict=True):
             distinct = [entries.setdefault(name, len(entries)) for name in dict.fromkeys(names)][:127]
             fields[role] = len(distinct)
@@ -244,4 +254,13 @@ def decode(program: Program, gpu: Gpu, architecture: int, has_l1: bool) -> Decod
         rows.append(tuple((zeros | fields).values()))
         unmodelled.append(not (native and is_modelled(instruction)))
     ops = np.array(rows, layout(Op))
-    return Decoded(ops, np.array(operands, np.int64), len(entries), np.array(unmodelled, bool))
+    front_end.set_bank_reads(ops, program, gpu)
+    stretches = front_end.set_stretches(ops, program, gpu, architecture)
+    return Decoded(
+        ops,
+        np.array(operands, np.int64),
+        *asynchronous.tile_tables(program),
+        len(entries),
+        stretches,
+        np.array(unmodelled, bool),
+    )

@@ -37,11 +37,13 @@ def explain_exception(card: Card, error: Exception) -> ReplayError:
 def _why_stuck(card: Card, sm_index: int, slot: int) -> tuple[int, str]:
     sm = card.sms[sm_index]
     warp, public = sm["warps"][slot], sm["public"]["warps"][slot]
-    if public["at_barrier"]:
+    if warp["in_barrier"]:
         op = int(warp["barrier_op"])
         barrier, block = card.decoded.ops[op]["argument"], sm["blocks"]["barriers"][public["block"]]
         expected = block["expected"][barrier] or sm["public"]["blocks"][public["block"]]["warps"]
         return op, f"wait at barrier {barrier}, which {block['arrived'][barrier]} of {expected} warps reached"
+    if public["at_barrier"]:
+        return int(warp["op"]), "wait for an mbarrier, their cluster or a flag in memory"
     op, is_held = int(warp["op"]), sm["queue"]["standstill"] == NEEDS_DATA
     if oldest := warp["queued"]["first"]:
         op = int(card.arrays["flights"][card.arrays["queued"][oldest]["flight"]]["op"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.engine.host.decode import tensor_passes
+from tracekit.engine.host.tensor import tensor_passes
 from tracekit.errors import InputError
 from tracekit.gpus import Gpu
 from tracekit.results import ENERGY_PARTS

@@ -2,16 +2,19 @@
 
 from typing import NamedTuple
 
+from tracekit.engine.host.clusters import check_cluster_fits
+from tracekit.engine.sm.barriers import BARRIERS
 from tracekit.errors import InputError
 from tracekit.gpus import Gpu
 from tracekit.names import short_name
 from tracekit.trace.chunk import WARP_SIZE
 from tracekit.trace.kernel import Launch
+from tracekit.trace.program import Program
 
 
 class Occupancy(NamedTuple):
     blocks: int
-    limit: str  # `warps`, `blocks`, `registers` or `shared memory`
+    limit: str  # `warps`, `blocks`, `registers`, `shared memory` or `barriers`
     fraction: float  # of the SM's warp slots
     l1_bytes: int
 
@@ -31,7 +34,11 @@ def _refuse(launch: Launch, gpu: Gpu, needs: list[tuple[int, int, str, str]]) ->
         )
 
 
-def occupancy(launch: Launch, gpu: Gpu) -> Occupancy:
+def barriers_used(program: Program) -> int:
+    return 1 + max((instruction.barrier % BARRIERS for instruction in program), default=0)
+
+
+def occupancy(launch: Launch, gpu: Gpu, barriers: int = 1) -> Occupancy:
     warps, granularity = launch.warps_per_block, gpu.registers.warp_granularity
     warp_registers = _round_up(max(1, launch.registers) * WARP_SIZE, gpu.registers.allocation_unit)
     shared = _round_up(launch.shared_bytes + gpu.shared.reserved_bytes, gpu.shared.allocation_bytes)
@@ -57,8 +64,11 @@ def occupancy(launch: Launch, gpu: Gpu) -> Occupancy:
         most_shared = recorded
     if shared:
         limits["shared memory"] = most_shared // shared
+    if gpu.barriers.per_sm:
+        limits["barriers"] = max(1, gpu.barriers.per_sm // barriers)
     limit = min(limits, key=limits.__getitem__)
     blocks = limits[limit]
+    check_cluster_fits(launch, gpu)
     # Unless the trace says otherwise, the driver takes the smallest carve-out that costs no block.
     fitting = min(size for size in gpu.shared.carve_outs_bytes if size >= blocks * shared)
     carve_out = most_shared if recorded == most_shared else fitting

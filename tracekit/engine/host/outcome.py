@@ -85,6 +85,14 @@ def _sampling_error(name: str, skips: list[Skip], cycles: int) -> list[dict[str,
     return [{"counter": "sampling_error", "value": error}]
 
 
+def _warn_of_releases(name: str, released: int) -> None:
+    if released:
+        warn(
+            f"{short_name(name)} waits for arrivals that its trace lacks, probably on an inferred path; "
+            f"{released:,} of its waits were released (released_barriers), so its time is an estimate"
+        )
+
+
 def _energy(
     card: Card, total: Tally, opcodes: list[OpcodeCounts], sm_cycles: float, time_s: float
 ) -> dict[str, Any]:
@@ -103,6 +111,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     gpu, launch, run, worker = card.gpu, card.kernel.launch, card.run, card.worker
     simulated = Tally.of(card)
     total = sum((skip.left_out for skip in skips), simulated)
+    _warn_of_releases(launch.name, round(total.count("released_barriers")))
     skipped_cycles = total.cycles - simulated.cycles
     profile = total.profile.round().astype(np.int64)
     if skips:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from tracekit.engine.host.card import Card
-from tracekit.engine.host.occupancy import occupancy
+from tracekit.engine.host.occupancy import barriers_used, occupancy
 from tracekit.engine.host.outcome import outcome
 from tracekit.engine.host.tally import Skip
 from tracekit.engine.sampling import run_sampled
@@ -53,7 +53,7 @@ def configured_model(
 def _check_fit(kernels: Sequence[Kernel], gpu: Gpu) -> None:
     """Refuse a kernel that cannot run before any time is spent on the others."""
     for kernel in kernels:
-        occupancy(kernel.launch, gpu)
+        occupancy(kernel.launch, gpu, barriers_used(kernel.program))
     greedy = max(kernels, key=lambda kernel: kernel.launch.registers).launch
     if greedy.registers > gpu.sm.registers_per_thread:
         warn(

@@ -31,6 +31,7 @@ def with_scalar_unit(decoded: Decoded, kernel: Kernel, gpu: Gpu) -> Decoded:
     ]
     sharers = gpu.issue.schedulers if "scalar" in gpu.issue.private_units else 1
     ops["unit"][chosen], ops["register_ticks"][chosen] = SCALAR_UNIT, 0
+    ops["even_reads"][chosen] = ops["odd_reads"][chosen] = ops["writes_vector"][chosen] = 0
     ops["unit_ticks"][chosen] = round(gpu.scalar.interval_cycles * sharers / gpu.scalar.units * TICKS)
     if gpu.scalar.latency_cycles:
         ops["latency"][chosen] = gpu.scalar.latency_cycles

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from tracekit.engine import pool
 from tracekit.engine.constants import NEVER, TICK_BITS
-from tracekit.engine.memory import events
-from tracekit.engine.memory.requests import AT_SLICE, READ, WRITE
+from tracekit.engine.memory import events, transfers
+from tracekit.engine.memory.requests import AT_SLICE, FOR_LOAD_STORE, FOR_PREFETCH, READ, WRITE
 from tracekit.engine.pool import Chain, Pool
 from tracekit.native import count_bits, inline, unsigned
 
@@ -27,6 +27,7 @@ class InterconnectFigures:
     store_ticks: int
     write_sector_ticks: int
     read_sector_ticks: int
+    tma_sector_ticks: int
     queue_ticks: int
     stores_in_flight: int
     trip: int
@@ -63,6 +64,7 @@ def send(m: Machine, sm_index: int, index: int, kind: int, sectors: int, cycle: 
     port.stores += kind != READ
     packet.cycle, packet.stage, packet.kind, packet.sender = start >> TICK_BITS, AT_SLICE, kind, sm_index
     packet.sectors, packet.wanted, packet.forwarded, packet.follower = sectors, sectors, False, pool.NONE
+    packet.client = FOR_LOAD_STORE
     pool.append(port.outbox, m.packets, index)
 
 
@@ -86,13 +88,16 @@ def respond(m: Machine, index: int) -> None:
         sm_index = unsigned(packet.sender)
         port = m.sms[sm_index].port
         last_sector = max(port.response_free, now << TICK_BITS)
-        if packet.kind == READ:
-            last_sector += (count_bits(packet.sectors) - 1) * figures.read_sector_ticks
-            port.response_free = last_sector + figures.read_sector_ticks
+        if packet.kind == READ and packet.client != FOR_PREFETCH:
+            sector_ticks = figures.tma_sector_ticks if packet.client else figures.read_sector_ticks
+            last_sector += (count_bits(packet.sectors) - 1) * sector_ticks
+            port.response_free = last_sector + sector_ticks
         packet.cycle = (last_sector >> TICK_BITS) + figures.trip
         pool.append(port.inbox, m.packets, index)
         port.next_arrival = min(port.next_arrival, packet.cycle)
         m.sm_wake[sm_index] = min(m.sm_wake[sm_index], packet.cycle)
+        if packet.client:
+            transfers.note_answer(m, index)
         index = packet.follower + 0
 
 

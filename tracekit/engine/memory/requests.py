@@ -8,6 +8,8 @@ from tracekit.native import Byte, Int32
 READ, WRITE, UPDATE, COMPLETE = range(4)
 # What happens to a packet at its `cycle`. The last two are a channel's alarms, which carry nothing.
 AT_SLICE, LOOKUP, BACK_FROM_HOME, BACK_FROM_DRAM, AT_CHANNEL, BUS_FREE, BANK_FREE = range(7)
+# Which unit of its SM a request is for. A prefetch is the TMA's, and brings no data back.
+FOR_LOAD_STORE, FOR_TMA, FOR_PREFETCH = range(3)
 
 
 class Packet:
@@ -20,6 +22,7 @@ class Packet:
     way: Int32  # the line of L2 that waits for its data
     words: Annotated[int, "u4"]  # that a write covers
     kind: Byte
+    client: Byte
     stage: Byte
     sectors: Byte
     wanted: Byte  # the sectors that the slice in hand must find

@@ -17,7 +17,8 @@ WHOLE_BELOW = 1_000_000
 
 def run_sampled(card: Card, counts: Counts) -> list[Skip]:
     """Run the started kernel to its end. Returns what was left out."""
-    if counts.warps.sum() < WHOLE_BELOW:
+    # A skip would put barriers' phases and counts of signals out of step, and split clusters.
+    if counts.warps.sum() < WHOLE_BELOW or card.run["config"]["sync"]["in_use"]:
         card.finish()
         return []
     ledger = Ledger(card, counts)

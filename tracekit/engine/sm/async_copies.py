@@ -1,12 +1,15 @@
-"""A warp's groups of copies from global to shared memory. Groups finish in the order of their commits."""
+"""A warp's groups of async copies and of TMA stores. Groups finish in the order of their commits."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
 
+from tracekit.engine import pool
+from tracekit.engine.pool import Chain
 from tracekit.engine.sm.accounting import MEMORY_WAIT
 from tracekit.engine.sm.op import ASYNC_COMMIT, ASYNC_WAIT, Op
 from tracekit.engine.sm.scoreboard import CAUSE_BITS, DELIVERED, PENDING, PROMISED, mark_results
+from tracekit.engine.sync import mail
 from tracekit.native import Array, inline
 
 if TYPE_CHECKING:
@@ -27,6 +30,11 @@ class Copies:
     commits: int
     finished: int  # groups
     done: int  # when the latest of those finished
+    # Copies to shared memory, of all the warps that have had this slot, and the arrivals that follow them.
+    begun: int
+    landed: int
+    last_landing: int
+    arrivals: Chain
     groups: Annotated[Array[Group], _RING]
 
 
@@ -84,3 +92,12 @@ def wait(copies: Copies, op: Op) -> int:
     if needed > copies.finished:
         return PENDING | MEMORY_WAIT
     return copies.groups[(needed - 1) % _RING].done << CAUSE_BITS | MEMORY_WAIT if needed > 0 else 0
+
+
+@inline
+def post_arrivals(m: Machine, warp: Warp, cycle: int) -> None:
+    """Make the arrivals at mbarriers whose copies have landed, the last of them by `cycle`."""
+    copies = warp.copies
+    copies.last_landing = max(copies.last_landing, cycle)
+    while copies.arrivals.first and m.notices[copies.arrivals.first].cycle <= copies.landed:
+        mail.post(m, pool.pop(copies.arrivals, m.notices), copies.last_landing)

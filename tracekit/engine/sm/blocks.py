@@ -8,10 +8,12 @@ from tracekit.engine.constants import NEVER, TICK_BITS
 from tracekit.engine.hooks import tell
 from tracekit.engine.sm import async_copies
 from tracekit.engine.sm.accounting import MEMORY_QUEUE, charge
-from tracekit.engine.sm.barriers import BARRIERS, Barriers, release_if_complete
+from tracekit.engine.sm.barriers import BARRIERS, Barriers, release_due
 from tracekit.engine.sm.cursor import next_instruction
 from tracekit.engine.sm.readiness import prepare
 from tracekit.engine.sm.scheduler import enqueue, scheduler_of
+from tracekit.engine.sync import clusters
+from tracekit.engine.sync.clusters import Cluster
 from tracekit.gpus.schema import MAX_BLOCKS
 from tracekit.native import Array, Byte, inline
 
@@ -26,6 +28,7 @@ class Block:
     begins: int  # tick
     end: int
     barriers: Barriers
+    cluster: Cluster
 
 
 class Launches:
@@ -63,7 +66,7 @@ def _vacate(m: Machine, sm: Sm, block_slot: int) -> None:
 def finish_warp(m: Machine, sm: Sm, slot: int) -> None:
     """Retire a warp that has issued everything, once its stores have read its registers and left the SM."""
     warp, block_slot = sm.warps[slot], sm.public.warps[slot].block
-    warp.exiting = warp.parked = warp.queued.first != 0
+    warp.exiting = warp.parked = warp.queued.first != 0 or sm.tma.held >> slot & 1 != 0
     if warp.exiting:
         return
     block, public = sm.blocks[block_slot], sm.public.blocks[block_slot]
@@ -73,11 +76,12 @@ def finish_warp(m: Machine, sm: Sm, slot: int) -> None:
     public.warps -= 1
     hook = m.run[0].config.hooks.scheduler_on_exit
     tell(m.worker[0], hook, scheduler_of(sm, slot).model, (sm.public, slot))
+    if m.run[0].config.sync.has_cluster_barrier:
+        clusters.announce(m, sm, block_slot)
     if not public.warps:
         _vacate(m, sm, block_slot)
     elif public.at_barrier:
-        for barrier in range(BARRIERS):
-            release_if_complete(m, sm, block_slot, barrier)
+        release_due(m, sm, block_slot, 0, BARRIERS - 1)
 
 
 @inline
@@ -87,7 +91,8 @@ def _start_warp(m: Machine, sm: Sm, slot: int, block_slot: int, source: int, sta
     warp.cursor.offsets, warp.cursor.patterns = cursor.offsets, cursor.patterns
     warp.left, warp.fetch_group, warp.since = 0, -1, start
     if next_instruction(m, warp):
-        warp.stores_pending, warp.stores_done, warp.first_clock = 0, 0, 0
+        warp.stores_pending, warp.stores_done, warp.first_clock, warp.is_fencing = 0, 0, 0, False
+        warp.held, warp.phases_awaited, warp.cluster_arrivals, warp.products.commits = 0, 0, 0, 0
         async_copies.reset(warp.copies)
         warp.scoreboard = (sm.public.index * sm.public.slots + slot) * config.registers
         for entry in range(warp.scoreboard, warp.scoreboard + config.registers):
@@ -124,4 +129,6 @@ def start_next(m: Machine, sm: Sm) -> None:
             m, sm, slot, block_slot, source, block.begins + index * config.launch.warp_ticks >> TICK_BITS
         )
     if not sm.public.blocks[block_slot].warps:
+        if config.sync.has_cluster_barrier:
+            clusters.announce(m, sm, block_slot)
         _vacate(m, sm, block_slot)

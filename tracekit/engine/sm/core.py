@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from tracekit.engine.memory import interconnect
 from tracekit.engine.memory.interconnect import Port
 from tracekit.engine.pool import Pool
-from tracekit.engine.sm import blocks, l1, load_store, mshr, queue
+from tracekit.engine.sm import blocks, l1, load_store, mshr, queue, tma
 from tracekit.engine.sm.blocks import Block, Launches
 from tracekit.engine.sm.issue import Unit, issue
 from tracekit.engine.sm.l1_lines import L1
@@ -15,7 +15,10 @@ from tracekit.engine.sm.mshr import Mshrs
 from tracekit.engine.sm.queue import Queue
 from tracekit.engine.sm.readiness import resolve
 from tracekit.engine.sm.scheduler import Scheduler, choose, enqueue
+from tracekit.engine.sm.tma import Tma
 from tracekit.engine.sm.warp import Warp
+from tracekit.engine.sync import polls, roles
+from tracekit.engine.sync.mail import Mailbox
 from tracekit.gpus.schema import MAX_BLOCKS, MAX_SCHEDULERS, MAX_WARPS
 from tracekit.models import NO_WARP, UNITS, views
 from tracekit.native import Array, Byte, inline, lowest_bit, unsigned
@@ -31,6 +34,14 @@ class Sm:
     woken: int  # mask of the parked warps to look at again
     constants_ready: int
     banks_free: int  # tick
+    code_fills: int
+    fences_free: int
+    gpc: int
+    is_counted: bool  # towards the cluster that is being placed
+    polling: int  # mask of the warps whose polls have not been answered
+    polls_due: int  # those of them to look at again
+    mailbox: Mailbox
+    tma: Tma
     port: Port
     l1: L1
     flights: Pool
@@ -49,8 +60,12 @@ class Sm:
 def _take_arrivals(m: Machine, sm: Sm) -> None:
     while sm.port.next_arrival <= sm.public.cycle:
         index = interconnect.receive(m, sm.port)
-        l1.fill(m, sm, index)
-        mshr.take_answer(m, sm, index)
+        if m.packets[unsigned(index)].client:
+            tma.take_answer(m, sm, index)
+            queue.note_arrival(m, sm, False)
+        else:
+            l1.fill(m, sm, index)
+            mshr.take_answer(m, sm, index)
     while sm.mshrs.next_due <= sm.public.cycle:
         mshr.close_next(m, sm)
 
@@ -67,18 +82,21 @@ def _wake_warps(m: Machine, sm: Sm) -> None:
             blocks.finish_warp(m, sm, slot)
         else:
             resolve(m, sm, slot)
-            if not sm.public.warps[unsigned(slot)].at_barrier:
+            if not warp.in_barrier:
                 enqueue(m, sm, slot)
 
 
 @inline
 def run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
     """Returns the next cycle in which the SM has anything to do, unless the memory side sends it more."""
-    schedulers = m.run[0].config.issue.schedulers
+    schedulers, is_asynchronous = m.run[0].config.issue.schedulers, m.run[0].config.sync.in_use
     sm.public.cycle = cycle
     _take_arrivals(m, sm)
     while sm.launches.next_start <= cycle:
         blocks.start_next(m, sm)
+    if is_asynchronous:
+        roles.deliver_mail(m, sm)
+        polls.check(m, sm)
     _wake_warps(m, sm)
     turn = sm.first_scheduler - 1
     for _ in range(schedulers):
@@ -94,6 +112,9 @@ def run_cycle(m: Machine, sm: Sm, cycle: int) -> int:
                 issue(m, sm, slot & MAX_WARPS - 1)  # the mask spares sign checks
             scheduler.wake = max(scheduler.wake, scheduler.opens)
     wake = min(load_store.run(m, sm), sm.port.next_arrival, sm.mshrs.next_due, sm.launches.next_start)
+    if is_asynchronous:
+        wake = min(wake, tma.run(m, sm))
+        wake = cycle if sm.polls_due else min(wake, sm.mailbox.next_due)
     for index in range(schedulers):
         wake = min(wake, sm.schedulers[index].wake)
     return cycle + 1 if sm.woken else max(wake, cycle + 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated
 
 from tracekit.native import Array, Byte, Int32, inline
-from tracekit.trace.chunk import LOOP, MAX_LOOP_DEPTH, RUN
+from tracekit.trace.chunk import LOOP, MAX_LOOP_DEPTH, RUN, WARP_SIZE
 
 if TYPE_CHECKING:
     from tracekit.engine.machine import Machine
@@ -82,3 +82,10 @@ def locate(m: Machine, warp: Warp, which: int) -> tuple[int, int]:
     for depth in range(MAX_LOOP_DEPTH):
         address += warp.loops[depth].iteration * access.strides[depth]
     return address, warp.cursor.patterns + access.pattern
+
+
+@inline
+def lane_value(m: Machine, warp: Warp, which: int, lane: int) -> int:
+    """One lane's address in one of the current instruction's accesses, or its value for the role."""
+    base, pattern = locate(m, warp, which)
+    return base + m.patterns[pattern * WARP_SIZE + lane]

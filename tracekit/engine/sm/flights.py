@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.engine import pool
 from tracekit.engine.memory.interconnect import MOST_REQUESTS
-from tracekit.engine.sm import async_copies, banks
+from tracekit.engine.sm import async_copies, banks, fences
 from tracekit.engine.sm.op import ATOMIC, STORE, Op
 from tracekit.engine.sm.queue import MOST_QUEUED
 from tracekit.engine.sm.scoreboard import DELIVERED, PROMISED, mark_results, wake
@@ -41,6 +41,7 @@ def begin(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     warp.stores_pending += STORE <= op.action <= ATOMIC
     if op.to_shared:
         flight.group = async_copies.begin(warp.copies)
+        warp.copies.begun += 1
     return index
 
 
@@ -58,7 +59,11 @@ def end(m: Machine, sm: Sm, index: int) -> None:
         if STORE <= op.action <= ATOMIC:
             warp.stores_pending -= 1
             warp.stores_done = max(warp.stores_done, flight.ready)
+            fences.note_answer(sm, flight.slot + 0)
         if op.to_shared:
             async_copies.end(m, warp, flight.group + 0, ready)
         wake(sm, flight.slot + 0)
+    if op.to_shared:
+        sm.warps[slot].copies.landed += 1
+        async_copies.post_arrivals(m, sm.warps[slot], max(flight.ready, sm.public.cycle + 1))
     pool.give_back(sm.flights, m.flights, index)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.engine.constants import TICK_BITS
 from tracekit.engine.hooks import tell
-from tracekit.engine.sm import async_copies, barriers, load_store
+from tracekit.engine.sm import async_copies, barriers, fences, fetch, load_store, register_file, warp_groups
 from tracekit.engine.sm.accounting import ISSUED, MEMORY_QUEUE, MSHR_FULL, NOT_SELECTED, UNIT_BUSY, charge
 from tracekit.engine.sm.blocks import finish_warp
 from tracekit.engine.sm.cursor import next_instruction
@@ -17,14 +17,20 @@ from tracekit.engine.sm.op import (
     BARRIER_WAIT,
     BRANCH,
     CLOCK,
+    CLUSTER_ARRIVE,
+    CLUSTER_WAIT,
     CONSTANT,
     FENCE,
+    GROUP_PRODUCT,
     LOAD_STORE_UNIT,
+    OVERLAPPED_FENCE,
+    PAUSE,
     Op,
 )
 from tracekit.engine.sm.readiness import prepare
 from tracekit.engine.sm.scheduler import enqueue, scheduler_of
 from tracekit.engine.sm.scoreboard import TIMED, mark_results, mark_sources_read
+from tracekit.engine.sync import clusters, roles
 from tracekit.native import count_bits, inline, unsigned
 
 if TYPE_CHECKING:
@@ -38,8 +44,8 @@ class IssueFigures:
     interval: int
     private_units: int  # bit mask
     taken_branch: int
-    fetch_miss: int
-    constant_miss: int
+    beside_products: int
+    fence_interval: int
 
 
 class Unit:
@@ -69,10 +75,7 @@ def _account(m: Machine, sm: Sm, slot: int, op_index: int, op: Op) -> None:
     worker.counts.warp_instructions += 1
     sm.public.warps[slot].issued += 1
     tell(worker, m.run[0].config.hooks.scheduler_on_issue, scheduler.model, (sm.public, slot))
-    if op.register_ticks:
-        scheduler.registers_free = max(scheduler.registers_free, cycle << TICK_BITS) + op.register_ticks
-        if scheduler.registers_free >> TICK_BITS > scheduler.opens:
-            scheduler.opens = scheduler.blocked_until = scheduler.registers_free >> TICK_BITS
+    register_file.read_sources(m.run[0].config.issue, scheduler, op, cycle)
 
 
 @inline
@@ -85,7 +88,7 @@ def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     start = max(unit.free, cycle << TICK_BITS)
     unit.free = start + op.unit_ticks
     # A scheduler that issues every few cycles may pass work that starts before its next turn.
-    unit.opens = (unit.free >> TICK_BITS) - interval + 1
+    unit.opens = (unit.free - op.queued_ticks >> TICK_BITS) - interval + 1
     if unit.opens > cycle + interval:
         unit.blocked_until = unit.opens
     mark_results(m, sm.warps[slot], op, (start >> TICK_BITS) + op.latency, TIMED)
@@ -97,17 +100,29 @@ def _occupy_unit(m: Machine, sm: Sm, slot: int, op: Op) -> None:
 def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
     """What the rarer instructions do. Returns the cycles until the warp may issue again."""
     figures, worker, warp, cycle = m.run[0].config.issue, m.worker[0], sm.warps[slot], sm.public.cycle
-    if op.action == CONSTANT:
+    if op.role:
+        if warp.mask:
+            roles.perform(m, sm, slot, op)
+    elif op.action == CONSTANT:
         if not sm.constants_ready:
-            sm.constants_ready = cycle + figures.constant_miss
-        mark_results(m, warp, op, sm.constants_ready + op.latency, TIMED)
+            sm.constants_ready = cycle + m.run[0].config.fetch.constant_miss
+        ready = fetch.constant_ready(m, sm, op, cycle) if op.constant_line else 0
+        mark_results(m, warp, op, max(ready, sm.constants_ready) + op.latency, TIMED)
     elif op.action == ASYNC_COMMIT:
         async_copies.commit(m, warp, warp.op)
     elif op.action == CLOCK:
         warp.first_clock = warp.first_clock or cycle
         worker.timed_cycles = max(worker.timed_cycles, cycle - warp.first_clock)
-    elif op.action == FENCE:
+    elif (op.action == FENCE or op.action == OVERLAPPED_FENCE) and warp.mask:
+        return max(op.issue_gap, fences.begin(m, sm, slot, op))
+    elif op.action == PAUSE and warp.mask:
         return max(op.issue_gap, op.latency)
+    elif op.action == GROUP_PRODUCT:
+        warp_groups.begin(sm, slot, op)
+    elif op.action == CLUSTER_ARRIVE and warp.mask:
+        clusters.arrive(m, sm, slot)
+    elif op.action == CLUSTER_WAIT and warp.mask:
+        clusters.wait(m, sm, slot)
     elif op.action == BRANCH and warp.mask:
         return max(op.issue_gap, figures.taken_branch)
     return op.issue_gap
@@ -137,7 +152,7 @@ def issue(m: Machine, sm: Sm, slot: int) -> None:
         else:
             _occupy_unit(m, sm, slot, op)
         gap = op.issue_gap + 0 if op.action == ARITHMETIC else _side_effects(m, sm, slot, op)
-        warp.cursor.access += op.addresses
+        warp.cursor.access += op.recorded
 
         goes_on = next_instruction(m, warp)
         operands_ready = prepare(m, sm, slot, cycle + gap) if goes_on else 0

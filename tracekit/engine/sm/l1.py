@@ -46,7 +46,9 @@ def _miss(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int, f
     missing, place = sectors & ~valid, way
     if reserves and way == NOT_FOUND:
         place = l1_lines.victim(m, sm, first)
-    has_landing = bool(reserves and coming) or not missing & ~coming or _has_room_to_land(figures, sm)
+    has_landing = (
+        bool(reserves and coming) or not missing & ~coming or op.direct or _has_room_to_land(figures, sm)
+    )
 
     index = access.admitted + 0
     if not index:
@@ -70,7 +72,8 @@ def _miss(m: Machine, sm: Sm, access: Queued, op: Op, line: int, sectors: int, f
     access.admitted, miss.borrowed, miss.way = NONE, missing & coming, NOT_FOUND
     if missing & ~coming:
         miss.fetching = (ALL_SECTORS if miss.cached and not figures.sectored else sectors) & ~valid & ~coming
-        sm.l1.lines_awaiting += not (reserves and coming)
+        miss.direct = op.direct
+        sm.l1.lines_awaiting += not (op.direct or (reserves and coming))
         if reserves:
             if way == NOT_FOUND:
                 l1_lines.replace(m, sm, m.flights[unsigned(access.flight)].slot + 0, place, line)
@@ -171,7 +174,7 @@ def fill(m: Machine, sm: Sm, index: int) -> None:
         l1_lines.fill(m, sm, miss.way + 0, miss.fetching + 0)
         sm.l1.lines_awaiting -= not m.l1_lines[unsigned(miss.way)].pending
         return
-    sm.l1.lines_awaiting -= 1
+    sm.l1.lines_awaiting -= not miss.direct
     if miss.cached:
         slot = m.flights[unsigned(miss.flight)].slot + 0
         _keep(m, sm, slot, m.packets[unsigned(index)].line, miss.fetching + 0)

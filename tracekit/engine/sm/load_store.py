@@ -79,6 +79,8 @@ def _set_lines(m: Machine, sm: Sm, slot: int, op: Op, access: Queued, found: Foo
     for index in range(found.lines):
         access.parts[index] = found.parts[index]
     access.ticks = found.wavefronts * TICKS or m.run[0].config.load_store.instruction_ticks * words
+    if op.direct:  # its fills are its only passes through the banks
+        access.ticks = 0
     m.worker[0].counts.global_load_requests += op.action == LOAD and not op.local
     _take_issue_slots(m, sm, slot, access.requests - 1)
 
@@ -93,7 +95,7 @@ def accept(m: Machine, sm: Sm, slot: int, op: Op) -> None:
     must_wait = has_lines or sm.queue.waiting > 0 or warp.queued.first != 0
     access = _enqueue(m, sm, slot, op) if must_wait else m.queued[pool.NONE]
     ticks = 0 if is_access else op.unit_ticks + 0
-    for which in range(is_access * (2 if op.to_shared and op.addresses > 1 else 1)):
+    for which in range(is_access * (2 if op.to_shared and op.addresses > 1 and not op.direct else 1)):
         in_shared = not has_lines or which == 1
         address, pattern = locate(m, warp, which)
         found = footprint(m, op, in_shared, address, pattern, warp.mask)

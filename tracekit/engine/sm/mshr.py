@@ -29,7 +29,7 @@ class Miss:
     """The SM's side of the packet with the same index. A merged request has a packet, but never sends it."""
 
     entry: int  # the MSHR model's
-    flight: Int32  # NONE for a line that L1 writes back
+    flight: Int32  # NONE for a line that L1 writes back; for the TMA's request, its transfer
     following: Int32  # in its bucket
     way: Int32  # the line of L1 that it reserved
     delay: Int32
@@ -41,6 +41,7 @@ class Miss:
     bypass: bool
     merge: bool
     cached: bool
+    direct: bool
     listed: bool
 
 

@@ -2,12 +2,19 @@
 
 from tracekit.models import UNITS
 from tracekit.native import Byte, Int32
+from tracekit.trace.program import VALUES
 
 LOAD_STORE_UNIT = UNITS.index("load_store")
 
-# What an instruction does beyond using its unit. Those from BRANCH on never share an issue slot.
-(ARITHMETIC, CONSTANT, SHARED_ACCESS, LOAD, STORE, ATOMIC, ASYNC_COMMIT, BRANCH, CLOCK, ASYNC_WAIT, FENCE,
- BARRIER_ARRIVE, BARRIER_WAIT) = range(13)  # fmt: skip
+# What an instruction does beyond using its unit. Those from BRANCH on never share an issue slot, and those
+# from IN_ORDER on wait until the load/store unit has taken the warp's earlier accesses.
+(ARITHMETIC, CONSTANT, SHARED_ACCESS, LOAD, STORE, ATOMIC, ASYNC_COMMIT, BRANCH, CLOCK, GROUP_PRODUCT,
+ GROUP_WAIT, ASYNC_WAIT, FENCE, IN_ORDER, PAUSE, OVERLAPPED_FENCE, TILE_COPY, CLUSTER_ARRIVE, CLUSTER_WAIT,
+ BARRIER_ARRIVE, BARRIER_WAIT) = range(21)  # fmt: skip
+
+ROLES = tuple(VALUES)
+(NO_ROLE, INIT, ARRIVE, ARRIVE_AND_DROP, ARRIVE_AFTER_COPIES, WAIT, TILE_LOAD, TILE_PREFETCH, TILE_STORE,
+ TILE_REDUCE, TILE_SEND, REMOTE_STORE, POLL, SIGNAL) = range(len(ROLES))  # fmt: skip
 
 
 class Op:
@@ -18,12 +25,22 @@ class Op:
     cause: Byte  # charged to a warp that waits for its result
     width: Byte
     addresses: Byte
+    recorded: Byte  # its addresses, and its role's values
+    role: Byte
     accesses_memory: bool  # global or local
     cached: bool  # in L1
     local: bool
     to_shared: bool  # an async copy
+    direct: bool  # one whose data goes straight into shared memory, and needs nothing of L1
     serialises: bool  # a shared atomic
     pairs_merge: bool
+    remote: bool  # in the shared memory of another block
+    holds_warp: bool  # an mbarrier wait whose result has no scoreboard
+    writes_vector: bool  # arithmetic with a result in a vector register
+    is_far_code: bool  # beyond what a launch brings close to the SMs
+    awaits_constant: bool  # it cannot issue without its constant
+    even_reads: Byte  # of registers
+    odd_reads: Byte
     reads: Byte
     writes: Byte
     late_reads: Byte  # scoreboards released once the load/store unit has read the sources
@@ -31,8 +48,12 @@ class Op:
     latency: Int32  # for a global or local access, only what its path adds
     issue_gap: Int32  # cycles until the warp's next issue
     unit_ticks: Int32  # for a shared access, each wavefront's
+    queued_ticks: Int32  # work that its unit may still have when it takes the next instruction
     register_ticks: Int32
     fetch_group: Int32
-    argument: Int32  # a barrier's id, or the groups that an async wait leaves pending
+    constant_line: Int32  # numbered after the fetch groups; 0 for none
+    # A barrier's id, the groups that a wait leaves pending, whether a product ends one, or a copy's tiles.
+    argument: Int32
+    first_tile: Int32
     barrier_warps: Int32
     pc: int

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracekit.engine.constants import NEVER
-from tracekit.engine.sm import async_copies
-from tracekit.engine.sm.accounting import DEPENDENCY, FETCH, MEMORY_QUEUE, MEMORY_WAIT
-from tracekit.engine.sm.op import ASYNC_COMMIT, BARRIER_ARRIVE, FENCE, LOAD_STORE_UNIT, Op
-from tracekit.engine.sm.scoreboard import CAUSE_BITS, PENDING, latest_source
+from tracekit.engine.sm import async_copies, fetch, warp_groups
+from tracekit.engine.sm.accounting import AT_BARRIER, DEPENDENCY, FETCH, MEMORY_QUEUE, MEMORY_WAIT
+from tracekit.engine.sm.op import ASYNC_COMMIT, FENCE, GROUP_WAIT, IN_ORDER, LOAD_STORE_UNIT, POLL, WAIT, Op
+from tracekit.engine.sm.scoreboard import CAUSE_BITS, PENDING, hold, latest_source
 from tracekit.models import UNITS
 from tracekit.native import count_bits, inline, unsigned
 
@@ -21,22 +21,16 @@ _UNIT_KINDS = len(UNITS)
 
 
 @inline
-def _wait_for_fetch(m: Machine, sm: Sm, warp: Warp, op: Op, earliest: int) -> int:
-    config = m.run[0].config
-    warp.fetch_group = op.fetch_group
-    entry = sm.public.index * config.fetch_groups + op.fetch_group
-    if not m.fetched[entry]:
-        m.fetched[entry] = earliest + config.issue.fetch_miss
-    return m.fetched[entry] << CAUSE_BITS | FETCH
-
-
-@inline
 def _wait_for_accesses(warp: Warp, op: Op) -> int:
     """What fences, barriers and async waits need of the warp's earlier accesses, as a scoreboard entry."""
-    if op.action >= BARRIER_ARRIVE:
+    if op.role == WAIT and warp.phases_awaited:
+        return PENDING | AT_BARRIER
+    if op.action >= IN_ORDER:
         return (warp.queued.first != 0) * PENDING | warp.last_taken << CAUSE_BITS | MEMORY_QUEUE
-    if op.action == FENCE:
+    if op.action == FENCE and warp.mask:
         return (warp.stores_pending > 0) * PENDING | warp.stores_done << CAUSE_BITS | MEMORY_WAIT
+    if op.action == GROUP_WAIT:
+        return warp_groups.wait(warp.products, op)
     return async_copies.wait(warp.copies, op)
 
 
@@ -45,7 +39,7 @@ def resolve(m: Machine, sm: Sm, slot: int) -> int:
     """Look at the instruction's operands. Returns when they alone are ready: past NEVER if unknown."""
     warp, public = sm.warps[unsigned(slot)], sm.public.warps[unsigned(slot)]
     op = m.ops[unsigned(warp.op)]
-    latest = latest_source(m, warp, op)
+    latest = max(latest_source(m, warp, op), warp.held)
     if op.unit == LOAD_STORE_UNIT:
         latest = max(latest, warp.next_access << CAUSE_BITS | DEPENDENCY)
     if op.action >= ASYNC_COMMIT:
@@ -57,6 +51,7 @@ def resolve(m: Machine, sm: Sm, slot: int) -> int:
     sm.unit_of[unsigned(slot)] = op.unit + private * _UNIT_KINDS * sm.scheduler_of[unsigned(slot)]
     public.pc, public.unit, public.lanes = op.pc, op.unit, count_bits(warp.mask)
     public.next_is_memory, public.waits_for_memory = op.accesses_memory, warp.cause == MEMORY_WAIT
+    public.at_barrier = warp.in_barrier | (warp.parked & (warp.cause == AT_BARRIER))
     return latest >> CAUSE_BITS
 
 
@@ -66,6 +61,13 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
     warp = sm.warps[unsigned(slot)]
     op, fetched = m.ops[unsigned(warp.op)], 0
     if op.fetch_group != warp.fetch_group:
-        fetched = _wait_for_fetch(m, sm, warp, op, earliest)
-    warp.floor = max(fetched, earliest << CAUSE_BITS | DEPENDENCY)
-    return max(fetched >> CAUSE_BITS, resolve(m, sm, slot))
+        fetched = fetch.code_ready(m, sm, warp, op, earliest)
+    if op.awaits_constant:
+        fetched = max(fetched, fetch.constant_ready(m, sm, op, max(fetched, earliest)))
+    if op.role == POLL and warp.mask:
+        hold(warp, AT_BARRIER)
+        warp.polling_lanes = warp.mask
+        sm.polling |= 1 << slot
+        sm.polls_due |= 1 << slot
+    warp.floor = fetched << CAUSE_BITS | FETCH if fetched > earliest else earliest << CAUSE_BITS | DEPENDENCY
+    return max(fetched, resolve(m, sm, slot))

@@ -25,6 +25,9 @@ class Scheduler:
     wake: int
     opens: int
     registers_free: int  # tick
+    even_free: int
+    odd_free: int
+    products_end: int  # until when its tensor core works on warp-group products
     blocked_until: int
     near: int  # mask of warp slots that are ready, or will be soon
     far: int  # mask of those with a long wait, looked at only from `far_wake`

@@ -53,3 +53,16 @@ def latest_source(m: Machine, warp: Warp, op: Op) -> int:
 def wake(sm: Sm, slot: int) -> None:
     """Something that the warp may be parked for has happened."""
     sm.woken |= sm.warps[unsigned(slot)].parked << slot
+
+
+@inline
+def hold(warp: Warp, cause: int) -> None:
+    """The warp's next instruction must wait for `let_go`."""
+    warp.held = (warp.held & -(1 << CAUSE_BITS) | cause) + PENDING
+
+
+@inline
+def let_go(sm: Sm, slot: int, cycle: int, cause: int) -> None:
+    warp = sm.warps[slot]
+    warp.held = max(warp.held, warp.held & -PENDING | cycle << CAUSE_BITS | cause) - PENDING
+    wake(sm, slot)

@@ -5,6 +5,7 @@ from typing import Annotated
 from tracekit.engine.pool import Chain
 from tracekit.engine.sm.async_copies import Copies
 from tracekit.engine.sm.cursor import Cursor, Loop
+from tracekit.engine.sm.warp_groups import Products
 from tracekit.native import Array
 from tracekit.trace.chunk import MAX_LOOP_DEPTH
 
@@ -16,6 +17,8 @@ class Warp:
     since: int  # first cycle that has not been charged to a cause
     cause: int  # of the wait until it is ready
     floor: int  # a scoreboard entry: when it could issue, if its operands were there
+    held: int  # the same, for what it waits for outside its registers
+    in_barrier: bool  # one of its block's sixteen
     parked: bool  # until an event, whose time is not known yet
     exiting: bool  # it has issued everything, but the load/store unit still holds some of it
     fetch_group: int
@@ -31,6 +34,13 @@ class Warp:
     stores_pending: int
     stores_sent: int  # cycle at which the last has left the SM
     stores_done: int
+    is_fencing: bool
     barrier_op: int
     first_clock: int
     copies: Copies
+    products: Products
+    cluster_arrivals: int
+    phases_awaited: int  # mbarriers at which its latest wait is held up
+    wait_op: int
+    polling_lanes: int  # those of a poll that have yet to be answered
+    poll_visible: int
