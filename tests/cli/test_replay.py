@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 import tracekit
-from tests.paper import CARD, ROOT, kernel, load, op, use
+from tests.paper import CARD, ROOT, kernel, load, use
 from tracekit.results import CAUSES
 
 VECADD = ROOT / "traces/h100/vecadd_small"
@@ -115,9 +115,20 @@ def test_a_missing_trace_is_bad_input_and_a_trace_is_never_overwritten(cli, trac
     assert len(tracekit.read_trace(trace)) == 2
 
 
-def test_a_deadlock_exits_with_3_and_writes_nothing(cli, tmp_path):
-    tracekit.write_trace([kernel([op("BAR.SYNC", barrier=1)], ["BAR.SYNC"])], tmp_path / "stuck.arrow")
-    done = cli("replay", tmp_path / "stuck.arrow", "--gpu", CARD, "-o", tmp_path / "run.arrow")
+@pytest.fixture
+def lone_warp(saved):
+    """Options for a scheduler under which any kernel with a second warp deadlocks."""
+    source = """from tracekit.models import NO_WARP, Scheduler
+class LoneWarp(Scheduler):
+    def pick(self, sm, ready):
+        return 0 if ready[0] == 0 else NO_WARP
+"""
+    return "--gpu", CARD, "--scheduler", f"{saved(source, 'lone.py')}:LoneWarp"
+
+
+def test_a_deadlock_exits_with_3_and_writes_nothing(cli, tmp_path, lone_warp):
+    tracekit.write_trace([kernel(["NOP"], ["NOP"])], tmp_path / "stuck.arrow")
+    done = cli("replay", tmp_path / "stuck.arrow", *lone_warp, "-o", tmp_path / "run.arrow")
     assert done.exit_code == 3 and done.stderr.startswith("error: deadlock")
     assert not (tmp_path / "run.arrow").exists()
 
@@ -172,17 +183,18 @@ def test_progress_rises_through_the_kernels(trace):
     assert heard == [("[bold]first", 0), ("second", 0.5)]
 
 
-def test_kernels_that_fail_do_not_cost_the_others(cli, tmp_path):
+def test_kernels_that_fail_do_not_cost_the_others(cli, tmp_path, lone_warp):
     sound = [kernel([load(1, 0), use(1)], name="sound", number=number) for number in (1, 3, 5)]
-    stuck = kernel([load(1, 0), op("BAR.SYNC", barrier=1)], ["BAR.SYNC"], name="stuck", number=2)
+    stuck = kernel([load(1, 0), "BAR.SYNC"], ["BAR.SYNC"], name="stuck", number=2)
     large = replace(sound[0], launch=replace(sound[0].launch, name="large", number=4, shared_bytes=1 << 19))
     tracekit.write_trace([sound[0], stuck, sound[1], large, sound[2]], tmp_path / "app.arrow")
-    done = cli("replay", tmp_path / "app.arrow", "--gpu", CARD, "-o", tmp_path / "run.arrow", "--json")
+    done = cli("replay", tmp_path / "app.arrow", *lone_warp, "-o", tmp_path / "run.arrow", "--json")
     assert done.exit_code == 3 and "2 of 5 kernels could not be replayed" in done.stderr
     assert "launch 2 (stuck): deadlock" in done.stderr and "launch 4 (large): a block of" in done.stderr
     assert [each["launch"] for each in json.loads(done.stdout)["kernels"]] == [1, 3, 5]
     stored = tracekit.read_results(tmp_path / "run.arrow").kernels
-    assert stored.drop("source").equals(tracekit.replay(sound, CARD).kernels.drop("source"))
+    alone = tracekit.replay(sound, CARD, scheduler=lone_warp[-1]).kernels
+    assert stored.drop("source").equals(alone.drop("source"))
 
     with pytest.raises(tracekit.InputError, match="1 of 2 kernels") as failure:
         tracekit.replay([large, sound[2]], CARD)
