@@ -201,6 +201,11 @@ def test_a_poll_issues_once_its_address_has_been_signalled_enough():
     assert first_issues == [0, 32 + 160]
 
 
+def test_a_spin_has_its_flag_in_l2_by_the_time_that_it_passes():
+    setter = [*["FADD R1 = R1"] * 61, signal()]
+    assert exit_of(0, kernel([poll(1), "FADD R4 = R2"], setter, blocks=2), PAIR) == 601 + 160 + 200 + 1
+
+
 def test_a_flag_in_shared_memory_belongs_to_its_block():
     assert issues(kernel([poll(1, "LDS")], [*SLOW, signal("STS")]))[4:6] == [(31, 1), (32, 0)]
     with pytest.warns(TracekitWarning):

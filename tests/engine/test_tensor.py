@@ -50,6 +50,17 @@ def test_the_warps_of_a_scheduler_share_its_tensor_core():
     assert times(warp, warp, settings={"issue.schedulers": 2})[2] == 64 + 20
 
 
+def test_a_product_waits_until_the_warps_of_its_group_have_arrived():
+    step = ["WARPGROUP.ARRIVE", product(8, True, a="R4, gdesc[UR4]")]
+    late = ["FADD R1 = R1"] * 4 + step  # it starts in cycle 1, and arrives in 32
+    assert [cycle for cycle, warp in issues(kernel(step, late), PRIVATE) if warp == 0][:2] == [0, 33]
+
+
+def test_a_warp_that_never_arrives_is_given_up_on():
+    with pytest.warns(tracekit.TracekitWarning, match="1 of its waits were released"):
+        assert len(times(["WARPGROUP.ARRIVE", "WARPGROUP.WAIT", "BAR.SYNC"], ["BAR.SYNC"])) == 6
+
+
 def test_a_full_queue_holds_up_the_warp():
     assert times([product(128)] * 4, settings={"tensor.group_queue_entries": 1})[:4] == [0, 1, 64, 128]
 

@@ -16,6 +16,11 @@ from tracekit.trace.opcodes import mnemonic, opcode_class
 from tracekit.trace.program import Instruction, Program
 
 _ACTIONS = {"UCGABAR_ARV": op.CLUSTER_ARRIVE, "UCGABAR_WAIT": op.CLUSTER_WAIT}
+_GROUP_ACTIONS = {
+    "WARPGROUP.ARRIVE": op.GROUP_ARRIVE,
+    "WARPGROUP.WAIT": op.GROUP_MEET,
+    "WARPGROUP.DEPBAR": op.GROUP_WAIT,
+}
 _LONGEST_SLEEP_NS = 1_000_000
 _MBARRIER_ROLES = ("init", "arrive", "arrive_and_drop", "arrive_after_copies", "wait")
 
@@ -84,8 +89,8 @@ def special_fields(instruction: Instruction, gpu: Gpu, coded: bool) -> dict[str,
         return _remote_fields(instruction, gpu)
     if commits_stores(instruction):
         return {"action": op.ASYNC_COMMIT, "cause": accounting.MEMORY_WAIT}
-    if opcode.startswith("WARPGROUP.DEPBAR"):
-        return {"action": op.GROUP_WAIT}
+    if (stem := ".".join(opcode.split(".")[:2])) in _GROUP_ACTIONS:
+        return {"action": _GROUP_ACTIONS[stem]}
     if is_group_product(opcode) and gpu.tensor.group_pass_cycles and "tensor" in gpu.instructions:
         share = 1 if gpu.instructions["tensor"].unit in gpu.issue.private_units else 1 / gpu.issue.schedulers
         ticks = min(round(group_product_cycles(instruction, gpu) * share * TICKS), 1 << 24)

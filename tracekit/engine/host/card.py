@@ -21,7 +21,7 @@ from tracekit.engine.loop import advance
 from tracekit.engine.machine import Machine
 from tracekit.engine.sm.accounting import Profile
 from tracekit.engine.sm.fetch import Stretch
-from tracekit.engine.sm.op import CLUSTER_ARRIVE, SIGNAL
+from tracekit.engine.sm.op import CLUSTER_ARRIVE, GROUP_ARRIVE, SIGNAL
 from tracekit.engine.sync.mbarriers import MBARRIERS_A_BLOCK, Mbarrier
 from tracekit.engine.sync.polls import Signals
 from tracekit.engine.worker import DEADLOCK, FINISHED, NEEDS_BLOCKS
@@ -111,6 +111,7 @@ class Card:
         sync, blocks = config["sync"], cluster_blocks(self.kernel.launch)
         sync["cluster_blocks"], sync["has_cluster_barrier"] = blocks, (ops["action"] == CLUSTER_ARRIVE).any()
         sync["in_use"] = blocks > 1 or sync["has_cluster_barrier"] or ops["role"].any()
+        sync["has_warp_groups"] = (ops["action"] == GROUP_ARRIVE).any()
         if blocks > 1:
             gpcs = self.sms["gpc"] = gpc_of_sms(self.gpu)
             sync["gpcs"] = gpcs.max() + 1

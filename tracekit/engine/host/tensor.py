@@ -2,12 +2,12 @@
 
 import re
 
+from tracekit.engine.sm.warp_groups import GROUP_WARPS
 from tracekit.gpus import Gpu
 from tracekit.trace.opcodes import mnemonic
 from tracekit.trace.program import Instruction
 
 _SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
-_GROUP_WARPS = 4
 # Whatever the type, a warp-group product is this deep. A sparse one's B is twice as deep.
 _DEPTH_BYTES = 32
 
@@ -29,7 +29,7 @@ def tensor_passes(opcode: str) -> float:
     cost = 2 if "TF32" in opcode else {"I": 0.5, "Q": 0.5, "B": 1 / 16, "D": 16}.get(opcode[0], 1)
     if "SP" in opcode.split("."):
         cost /= 2
-    warps = _GROUP_WARPS if is_group_product(opcode) else 1
+    warps = GROUP_WARPS if is_group_product(opcode) else 1
     return m * n * k * cost / warps / (16 * 8 * 16)
 
 

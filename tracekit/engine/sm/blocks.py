@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tracekit.engine.constants import NEVER, TICK_BITS
 from tracekit.engine.hooks import tell
-from tracekit.engine.sm import async_copies
+from tracekit.engine.sm import async_copies, warp_groups
 from tracekit.engine.sm.accounting import MEMORY_QUEUE, charge
 from tracekit.engine.sm.barriers import BARRIERS, Barriers, release_due
 from tracekit.engine.sm.cursor import next_instruction
@@ -76,6 +76,8 @@ def finish_warp(m: Machine, sm: Sm, slot: int) -> None:
     public.warps -= 1
     hook = m.run[0].config.hooks.scheduler_on_exit
     tell(m.worker[0], hook, scheduler_of(sm, slot).model, (sm.public, slot))
+    if m.run[0].config.sync.has_warp_groups:
+        warp_groups.wake_mates(m, sm, slot)
     if m.run[0].config.sync.has_cluster_barrier:
         clusters.announce(m, sm, block_slot)
     if not public.warps:
@@ -92,7 +94,8 @@ def _start_warp(m: Machine, sm: Sm, slot: int, block_slot: int, source: int, sta
     warp.left, warp.fetch_group, warp.since = 0, -1, start
     if next_instruction(m, warp):
         warp.stores_pending, warp.stores_done, warp.first_clock, warp.is_fencing = 0, 0, 0, False
-        warp.held, warp.phases_awaited, warp.cluster_arrivals, warp.products.commits = 0, 0, 0, 0
+        warp.held, warp.phases_awaited, warp.cluster_arrivals = 0, 0, 0
+        warp.products.arrivals, warp.products.commits = 0, 0
         async_copies.reset(warp.copies)
         warp.scoreboard = (sm.public.index * sm.public.slots + slot) * config.registers
         for entry in range(warp.scoreboard, warp.scoreboard + config.registers):

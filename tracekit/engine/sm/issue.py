@@ -21,6 +21,7 @@ from tracekit.engine.sm.op import (
     CLUSTER_WAIT,
     CONSTANT,
     FENCE,
+    GROUP_ARRIVE,
     GROUP_PRODUCT,
     LOAD_STORE_UNIT,
     OVERLAPPED_FENCE,
@@ -117,6 +118,9 @@ def _side_effects(m: Machine, sm: Sm, slot: int, op: Op) -> int:
         return max(op.issue_gap, fences.begin(m, sm, slot, op))
     elif op.action == PAUSE and warp.mask:
         return max(op.issue_gap, op.latency)
+    elif op.action == GROUP_ARRIVE:
+        warp.products.arrivals += 1
+        warp_groups.wake_mates(m, sm, slot)
     elif op.action == GROUP_PRODUCT:
         warp_groups.begin(sm, slot, op)
     elif op.action == CLUSTER_ARRIVE and warp.mask:

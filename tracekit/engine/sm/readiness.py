@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 from tracekit.engine.constants import NEVER
 from tracekit.engine.sm import async_copies, fetch, warp_groups
 from tracekit.engine.sm.accounting import AT_BARRIER, DEPENDENCY, FETCH, MEMORY_QUEUE, MEMORY_WAIT
-from tracekit.engine.sm.op import ASYNC_COMMIT, FENCE, GROUP_WAIT, IN_ORDER, LOAD_STORE_UNIT, POLL, WAIT, Op
+from tracekit.engine.sm.op import (
+    ASYNC_COMMIT,
+    FENCE,
+    GROUP_MEET,
+    GROUP_PRODUCT,
+    GROUP_WAIT,
+    IN_ORDER,
+    LOAD_STORE_UNIT,
+    POLL,
+    WAIT,
+    Op,
+)
 from tracekit.engine.sm.scoreboard import CAUSE_BITS, PENDING, hold, latest_source
 from tracekit.models import UNITS
 from tracekit.native import count_bits, inline, unsigned
@@ -44,6 +55,8 @@ def resolve(m: Machine, sm: Sm, slot: int) -> int:
         latest = max(latest, warp.next_access << CAUSE_BITS | DEPENDENCY)
     if op.action >= ASYNC_COMMIT:
         latest = max(latest, _wait_for_accesses(warp, op))
+        if GROUP_MEET <= op.action <= GROUP_PRODUCT:
+            latest = max(latest, warp_groups.wait_for_mates(m, sm, slot))
     waited = max(latest, warp.floor)
     warp.parked, warp.cause = waited >= PENDING, waited & (1 << CAUSE_BITS) - 1
     sm.ready_at[unsigned(slot)] = min(max(waited >> CAUSE_BITS, sm.public.cycle), NEVER)
@@ -66,7 +79,7 @@ def prepare(m: Machine, sm: Sm, slot: int, earliest: int) -> int:
         fetched = max(fetched, fetch.constant_ready(m, sm, op, max(fetched, earliest)))
     if op.role == POLL and warp.mask:
         hold(warp, AT_BARRIER)
-        warp.polling_lanes = warp.mask
+        warp.polling_lanes, warp.has_polled = warp.mask, False
         sm.polling |= 1 << slot
         sm.polls_due |= 1 << slot
     warp.floor = fetched << CAUSE_BITS | FETCH if fetched > earliest else earliest << CAUSE_BITS | DEPENDENCY

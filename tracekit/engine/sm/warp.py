@@ -44,3 +44,4 @@ class Warp:
     wait_op: int
     polling_lanes: int  # those of a poll that have yet to be answered
     poll_visible: int
+    has_polled: bool  # its first try has gone to L2

@@ -22,6 +22,7 @@ MAX_CLUSTER_BLOCKS = 16
 class SyncFigures:
     in_use: bool  # whether the kernel has clusters, or any instruction with a role
     has_cluster_barrier: bool
+    has_warp_groups: bool
     cluster_blocks: int
     gpcs: int
     wake: int

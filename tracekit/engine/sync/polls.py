@@ -5,7 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracekit.engine.cache import scatter
-from tracekit.engine.constants import NEVER
+from tracekit.engine.constants import LINE_BITS, NEVER, SECTOR_BITS
+from tracekit.engine.memory import interconnect
+from tracekit.engine.memory.requests import READ
+from tracekit.engine.pool import NONE
+from tracekit.engine.sm import mshr
 from tracekit.engine.sm.accounting import AT_BARRIER
 from tracekit.engine.sm.cursor import lane_value
 from tracekit.engine.sm.op import SHARED_ACCESS, Op
@@ -84,6 +88,20 @@ def _answered_at(m: Machine, sm: Sm, slot: int) -> int:
 
 
 @inline
+def _try_in_vain(m: Machine, sm: Sm, slot: int) -> None:
+    """The first try of a spin brings its sectors into L2, where the last one finds them."""
+    warp, before = sm.warps[slot], -1
+    rest, warp.has_polled = warp.mask, True
+    while rest and interconnect.has_room(m.run[0].config.interconnect, sm.port, False):
+        sector = lane_value(m, warp, 0, lowest_bit(rest)) >> SECTOR_BITS
+        rest &= rest - 1
+        if sector != before:
+            request = mshr.open_miss(m, sm, NONE, sector >> LINE_BITS - SECTOR_BITS)
+            interconnect.send(m, sm.public.index, request, READ, 1 << (sector & 3), sm.public.cycle)
+        before = sector
+
+
+@inline
 def end(sm: Sm, slot: int, cycle: int) -> None:
     sm.polling ^= 1 << slot
     let_go(sm, slot, cycle, AT_BARRIER)
@@ -97,6 +115,9 @@ def check(m: Machine, sm: Sm) -> None:
         slot = lowest_bit(rest)
         rest &= rest - 1
         cycle = _answered_at(m, sm, slot)
+        warp = sm.warps[slot]
+        if cycle > sm.public.cycle and not warp.has_polled and m.ops[warp.op].action != SHARED_ACCESS:
+            _try_in_vain(m, sm, slot)
         if cycle < NEVER:
             end(sm, slot, cycle)
 

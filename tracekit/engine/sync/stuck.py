@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tracekit.engine.sm import barriers
+from tracekit.engine.sm import barriers, warp_groups
 from tracekit.engine.sm.accounting import AT_BARRIER
 from tracekit.engine.sm.scoreboard import let_go
 from tracekit.engine.sync import mbarriers, polls
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tracekit.engine.sm.core import Sm
 
 # The kinds of wait, from the likeliest cause to the likeliest consequence.
-_POLL, _BEGUN_PHASE, _ANY_PHASE, _BLOCK_BARRIER, _CLUSTER_BARRIER = range(5)
+_POLL, _BEGUN_PHASE, _ANY_PHASE, _WARP_GROUP, _BLOCK_BARRIER, _CLUSTER_BARRIER = range(6)
 
 
 @inline
@@ -38,6 +38,11 @@ def _end_phase(m: Machine, sm: Sm, block_slot: int, only_begun: bool) -> bool:
 
 @inline
 def _release(m: Machine, sm: Sm, block_slot: int, kind: int) -> bool:
+    if kind == _WARP_GROUP:
+        warps, given_up = m.run[0].config.warps_per_block, 0
+        for slot in range(block_slot * warps, (block_slot + 1) * warps):
+            given_up += warp_groups.give_up_on_mates(m, sm, slot)
+        return given_up > 0
     if kind == _BLOCK_BARRIER:
         return barriers.release_fullest(m, sm, block_slot)
     if _BEGUN_PHASE <= kind <= _ANY_PHASE:
