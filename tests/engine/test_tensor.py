@@ -5,7 +5,7 @@ import csv
 import pytest
 
 import tracekit
-from tests.paper import ROOT, issues, kernel, op
+from tests.paper import ROOT, issues, kernel, load, op, row, use
 from tracekit.engine.host.decode import timing_of
 from tracekit.engine.host.tensor import group_product_cycles
 from tracekit.trace.program import Instruction
@@ -68,6 +68,15 @@ def test_a_full_queue_holds_up_the_warp():
 def test_vector_instructions_slow_down_beside_a_product():
     warp = [product(128), "FADD R1 = R0", "FADD R2 = R0", "FADD R3 = R0"]
     assert times(warp, settings={"tensor.group_issue_cycles": 4})[:4] == [0, 1, 5, 9]
+
+
+def test_matrix_instructions_lower_the_clock_but_not_drams():
+    slowed = {"tensor.clock_share": 0.5, "l2.reference_mhz": 1000, "l1.latency_cycles": 0}
+    found = [
+        row(kernel([load(1, 0), use(1), op(last, mask=0)]), slowed) for last in ("DMMA.8x8x4", "HMMA.1688")
+    ]
+    assert [each["active_cycles"] for each in found] == [500 + 3, 250 + 3]
+    assert [each["time_s"] for each in found] == pytest.approx([1e-6 + 503e-9, 1e-6 + 506e-9])
 
 
 def measured(name):

@@ -260,6 +260,12 @@ class Dram(Section):
 class Tensor(Section):
     fp64_slowdown: Rate = _doc("how much longer an FP64 mma takes than one of its shape in FP16", default=16)
     fp64_queue_entries: int = _doc("FP64 mma that may wait behind the one at work", default=0, ge=0, le=64)
+    clock_share: float = _doc(
+        "share of sm.clock_mhz at which a kernel with matrix instructions runs, FP64's aside",
+        default=1,
+        ge=0.1,
+        le=1,
+    )
     fixed_share: Share = _doc("the part of a 16x8x16 mma's time that a smaller shape takes too", default=0)
     group_pass_cycles: Duration = _doc(
         "a tensor core's time for each 16x8x16 in FP16 of a wgmma; 0 runs those as mma", default=0

@@ -16,6 +16,7 @@ from tracekit.engine.host.decode import Decoded, decode
 from tracekit.engine.host.diagnosis import explain_exception, explain_status
 from tracekit.engine.host.occupancy import barriers_used, occupancy
 from tracekit.engine.host.scalar_unit import with_scalar_unit
+from tracekit.engine.host.tensor import as_clocked
 from tracekit.engine.host.window import Window
 from tracekit.engine.loop import advance
 from tracekit.engine.machine import Machine
@@ -48,14 +49,20 @@ class Card:
     ) -> None:
         self.gpu, self.models = gpu, {"scheduler": scheduler, "mshr": mshr}
         self.on_progress: Callable[[float], None] = lambda done: None
-        self._config = configure(gpu)
-        for kind, model in self.models.items():
-            for hook, address in model.addresses.items():
-                self._config["hooks"][f"{kind}_{hook}"] = address
+        self._configs: dict[float, Any] = {}
         self._decoded: dict[Any, Decoded] = {}
-        self.arrays = card_arrays.allocate(gpu, self._config, timeline)
+        self.arrays = card_arrays.allocate(gpu, self._config_of(gpu), timeline)
         self.run, self.worker = self.arrays["run"][0], self.arrays["worker"][0]
         self.dispatcher = self.run["dispatcher"]
+
+    def _config_of(self, gpu: Gpu) -> Any:
+        """`gpu` is this card, at some clock."""
+        if gpu.sm.clock_mhz not in self._configs:
+            config = self._configs[gpu.sm.clock_mhz] = configure(gpu)
+            for kind, model in self.models.items():
+                for hook, address in model.addresses.items():
+                    config["hooks"][f"{kind}_{hook}"] = address
+        return self._configs[gpu.sm.clock_mhz]
 
     def flush_l2(self) -> None:
         self.arrays["l2_tags"].fill(EMPTY)
@@ -76,7 +83,8 @@ class Card:
         now, accesses = max(self.worker["end"], self.run["cycle"]) + 1, self.run["l2_accesses"]
         card_arrays.clear(arrays["run"])
         card_arrays.clear(arrays["worker"])
-        run, config = self.run, self._config
+        clocked = as_clocked(gpu, kernel.program)
+        run, config, self.clock_mhz = self.run, self._config_of(clocked), clocked.sm.clock_mhz
         config["l1"]["sets"], config["l1"]["lines"] = l1_sets(gpu, self.occupancy.l1_bytes), lines
         config["l1"]["reservable"] = math.ceil(lines * gpu.l1.reservable_share)
         config["warps_per_block"] = launch.warps_per_block

@@ -38,7 +38,7 @@ def _activity(card: Card, skips: list[Skip]) -> list[dict[str, float]]:
         totals[simulated_cycle > min(cycle, worker["end"] - 1)] += added
     changes = np.diff(totals, axis=0)
     rates = changes[:, 1:] / np.maximum(changes[:, :1], 1)
-    rates *= (1 / len(card.sms), 1 / len(card.sms), card.gpu.sm.clock_mhz * 1e6)
+    rates *= (1 / len(card.sms), 1 / len(card.sms), card.clock_mhz * 1e6)
     return [
         {"cycle": round(cycle), "ipc": ipc, "mshr_entries": entries, "dram_bytes_per_s": traffic}
         for cycle, (ipc, entries, traffic) in zip(
@@ -124,9 +124,11 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
     active = round(worker["end"] - run["start"] + skipped_cycles)
     used = card.sms["launches"][: run["dispatcher"]["sms_used"]]
     sm_cycles = max(1.0, float((used["active_until"] - used["active_since"] + skipped_cycles).sum()))
-    cycles = active + round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
+    overhead = round(gpu.launch.overhead_us * gpu.sm.clock_mhz)
+    cycles = active + overhead
+    time_s = (active * (gpu.sm.clock_mhz / card.clock_mhz) + overhead) / (gpu.sm.clock_mhz * 1e6)
     row: dict[str, Any] = {name: round(total.count(name)) for name in COUNT_NAMES if name in METRICS}
-    row |= _energy(card, total, opcodes, sm_cycles, cycles / (gpu.sm.clock_mhz * 1e6))
+    row |= _energy(card, total, opcodes, sm_cycles, time_s)
     return row | {
         "launch": launch.number,
         "name": launch.name,
@@ -138,7 +140,7 @@ def outcome(card: Card, skips: list[Skip], counts: Callable[[], Counts]) -> dict
         "mshr": card.models["mshr"].name,
         "blocks": launch.blocks,
         "threads_per_block": launch.threads_per_block,
-        "time_s": cycles / (gpu.sm.clock_mhz * 1e6),
+        "time_s": time_s,
         "cycles": cycles,
         "active_cycles": active,
         "timed_cycles": round(worker["timed_cycles"] + skipped_cycles) if worker["timed_cycles"] else None,

@@ -4,8 +4,8 @@ import re
 
 from tracekit.engine.sm.warp_groups import GROUP_WARPS
 from tracekit.gpus import Gpu
-from tracekit.trace.opcodes import mnemonic
-from tracekit.trace.program import Instruction
+from tracekit.trace.opcodes import mnemonic, opcode_class
+from tracekit.trace.program import Instruction, Program
 
 _SHAPE = re.compile(r"\.(\d+)x(\d+)x(\d+)|\.(16|8)(8)(\d+)")
 # Whatever the type, a warp-group product is this deep. A sparse one's B is twice as deep.
@@ -59,3 +59,13 @@ def group_product_cycles(instruction: Instruction, gpu: Gpu) -> float:
     operand_bytes = (b_rows + (0 if _has_a_in_registers(instruction) else m)) * _DEPTH_BYTES
     arithmetic = tensor_passes(instruction.opcode) * gpu.tensor.group_pass_cycles
     return max(arithmetic, operand_bytes / gpu.shared.row_bytes, gpu.tensor.group_least_cycles)
+
+
+def as_clocked(gpu: Gpu, program: Program) -> Gpu:
+    """The card at the clock that it runs this program at. DRAM, and an L2 with its own clock, keep theirs."""
+    opcodes = {instruction.opcode for instruction in program} if gpu.tensor.clock_share < 1 else ()
+    if not any(opcode_class(opcode) == "tensor" and mnemonic(opcode) != "DMMA" for opcode in opcodes):
+        return gpu
+    sm = gpu.sm.model_copy(update={"clock_mhz": gpu.sm.clock_mhz * gpu.tensor.clock_share})
+    dram = gpu.dram.model_copy(update={"reference_mhz": gpu.dram.reference_mhz or gpu.sm.clock_mhz})
+    return gpu.model_copy(update={"sm": sm, "dram": dram})

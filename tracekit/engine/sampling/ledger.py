@@ -87,7 +87,7 @@ class Ledger:
         """Whether heavy writes are still filling L2, so that their write-backs have yet to take bandwidth."""
         gpu = self.card.gpu
         written = stretch.count("l2_write_sectors") * 32
-        peak = gpu.dram.peak_gb_per_s * 1e3 / gpu.sm.clock_mhz * stretch.cycles
+        peak = gpu.dram.peak_gb_per_s * 1e3 / self.card.clock_mhz * stretch.cycles
         so_far = Tally.of(self.card)
         filled = so_far.count("dram_read_bytes") + so_far.count("l2_write_sectors") * 32
         return written > 0.05 * peak and filled < 1.5 * gpu.l2.bytes
