@@ -1,4 +1,4 @@
-"""One layer of a language model: the prefill of a prompt, then a step of decoding. GPT-2, or held out Llama."""
+"""One layer of a language model: its prefill, then a step of decoding. GPT-2, or held out Llama."""
 
 import torch
 from common import HELD_OUT, drawn, pick

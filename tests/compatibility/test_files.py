@@ -101,6 +101,6 @@ def test_study_file():
 @pytest.mark.parametrize("name", ["trace.arrow", "results.arrow", "measurements.arrow"])
 def test_a_newer_format_asks_for_an_upgrade(cli, tmp_path, name):
     newer = Path(shutil.copy(V1 / name, tmp_path))
-    newer.write_bytes(newer.read_bytes().replace(b"\1\0\0\0" + b"1\0", b"\1\0\0\0" + b"2\0"))
+    newer.write_bytes(newer.read_bytes().replace(b"\1\0\0\0" + b"1\0", b"\1\0\0\0" + b"9\0"))
     done = cli("info", newer)
-    assert done.exit_code == 2 and "format version 2 is newer" in done.stderr
+    assert done.exit_code == 2 and "format version 9 is newer" in done.stderr

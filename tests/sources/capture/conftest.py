@@ -13,7 +13,7 @@ CODE = 0x7F0000
 
 @pytest.fixture
 def recorded(tmp_path):
-    """Unpacks what an H100 recorded: `paths` is `programs paths`, and `mandelbrot` a 512 x 512 image."""
+    """Unpacks what an H100 recorded: `programs paths`, `hopper units`, or a 512 x 512 `mandelbrot`."""
 
     def unpack(name):
         with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:

@@ -149,7 +149,8 @@ __global__ void copy_barrier(const int* source, int* out) {
   if (threadIdx.x == 0) init(&barrier, 64);
   __syncthreads();
   for (int trip = 0; trip < 2; trip++) {
-    cuda::memcpy_async(copy + threadIdx.x, source + trip * 4096 + threadIdx.x, cuda::aligned_size_t<4>(4), barrier);
+    cuda::memcpy_async(copy + threadIdx.x, source + trip * 4096 + threadIdx.x, cuda::aligned_size_t<4>(4),
+                       barrier);
     barrier.arrive_and_wait();
     out[trip * 64 + threadIdx.x] = copy[63 - threadIdx.x];
     barrier.arrive_and_wait();

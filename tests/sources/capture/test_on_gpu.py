@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import tracekit
-from tracekit import InputError, TracekitWarning
-from tracekit.toolkit import run_tool
+from tracekit import TracekitWarning
+from tracekit.toolkit import cards, run_tool
 
 pytestmark = [
     pytest.mark.gpu,
@@ -23,6 +23,16 @@ def program(tmp_path_factory):
     binary = tmp_path_factory.mktemp("build") / "programs"
     source = Path(__file__).with_name("programs.cu")
     run_tool("nvcc", "-O3", "-lineinfo", "-rdc=true", "-arch=native", source, "-o", binary)
+    return binary
+
+
+@pytest.fixture(scope="module")
+def hopper(tmp_path_factory):
+    if cards()[0].architecture != 90:
+        pytest.skip("needs a Hopper card")
+    binary = tmp_path_factory.mktemp("build") / "hopper"
+    source = Path(__file__).with_name("hopper.cu")
+    run_tool("nvcc", "-O3", "-std=c++17", "-gencode=arch=compute_90a,code=sm_90a", source, "-o", binary)
     return binary
 
 
@@ -73,11 +83,37 @@ def test_child_processes_share_one_numbering(program, output):
     assert [kernel.launch.number for kernel in trace] == [2, 6]
 
 
-def test_a_kernel_that_outgrows_the_buffer_is_refused_with_the_size_it_needs(program, output):
-    with pytest.raises(InputError, match=r"launch 2 .*--buffer-mib 6\. Kept"):
-        tracekit.capture([program, "growing"], output, buffer_mib=1, counts=False)
-    assert [kernel.launch.number for kernel in tracekit.read_trace(output)] == [1, 3]
-    assert stores(tracekit.capture([program, "growing"], output, buffer_mib=6, counts=False)[1]) == 2**17
+def test_a_kernel_may_outgrow_the_buffer(program, output):
+    assert stores(tracekit.capture([program, "growing"], output, buffer_mib=1, counts=False)[1]) == 2**17
+
+
+def test_hoppers_units_replay_unaided(hopper, output):
+    with pytest.warns(TracekitWarning, match="TMA stores"):
+        trace = tracekit.capture([hopper, "units"], output)
+    counters = tracekit.replay(trace, "h100").counters
+    assert counters.filter(counter="released_barriers")["value"].to_list() == [0] * 11
+
+
+def test_kernels_that_need_each_other_do_not_hang(hopper, output):
+    with pytest.warns(TracekitWarning, match="beside other work"):
+        trace = tracekit.capture([hopper, "together"], output)
+    assert ["counted instructions" in kernel.launch.notes for kernel in trace] == [False] * 3 + [True]
+
+
+@pytest.mark.parametrize(
+    ("region", "blocks"),
+    [
+        ({"nvtx": "step"}, [2, 3, 5]),
+        ({"cuda_profiler": True}, [3, 4]),
+        ({"nvtx": "step", "cuda_profiler": True}, [3]),
+    ],
+)
+def test_regions(hopper, output, region, blocks):
+    trace = tracekit.capture([hopper, "regions"], output, **region)
+    assert [(kernel.launch.number, kernel.launch.blocks) for kernel in trace] == list(enumerate(blocks, 1))
+    counted = [int(kernel.launch.notes["counted instructions"]) for kernel in trace]
+    frame = tracekit.measure([hopper, "regions"], repeats=1, **region)
+    assert frame.filter(metric="warp_instructions")["value"].to_list() == counted
 
 
 def test_a_crash_keeps_finished_kernels(program, output):
@@ -102,7 +138,7 @@ def test_carried_caches(program):
 def test_a_training_step_is_traced_and_computes_the_same(output, capfd):
     pytest.importorskip("torch")
     command = [sys.executable, Path(__file__).with_name("train.py")]
-    with pytest.warns(TracekitWarning) as caught:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         trace = tracekit.capture(command, output)
     subprocess.run(command, check=True)
     traced, plain = (line for line in capfd.readouterr().out.splitlines() if line.startswith("sums"))
@@ -110,5 +146,5 @@ def test_a_training_step_is_traced_and_computes_the_same(output, capfd):
         list(map(float, plain.split()[1:])), rel=1e-3
     )
     assert len(trace) > 30
-    if trace[0].launch.architecture == 90:
-        assert any("does not model: HGMMA" in str(warning.message) for warning in caught)
+    if trace[0].launch.architecture <= 90:
+        assert not any("does not model" in str(warning.message) for warning in caught)

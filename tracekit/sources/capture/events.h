@@ -24,7 +24,9 @@ using Pattern = std::array<uint64_t, 32>;
 class EventFiles {
  public:
   EventFiles(const std::string& stem, uint64_t warps)
-      : events(stem + ".events", std::ios::binary), patterns(stem + ".patterns", std::ios::binary), left(warps) {}
+      : events(stem + ".events", std::ios::binary),
+        patterns(stem + ".patterns", std::ios::binary),
+        left(warps) {}
 
   // `listed` holds the lanes' words of a SCATTERED record.
   void add(const Record& record, const Pattern& listed) {
@@ -92,7 +94,8 @@ class EventFiles {
   void place_scattered(const Record& record, Pattern listed, Event& event) {
     if (record.kind < TENSOR_LOAD) {  // from there on, the words are arguments
       event.base = listed[__builtin_ctz(record.mask)];
-      for (int lane = 0; lane < 32; lane++) listed[lane] = record.mask >> lane & 1 ? listed[lane] - event.base : 0;
+      for (int lane = 0; lane < 32; lane++)
+        listed[lane] = record.mask >> lane & 1 ? listed[lane] - event.base : 0;
     }
     event.pattern = number(listed);
   }

@@ -43,7 +43,7 @@ def _uses(action: int, events: Integers, **columns: Integers | int) -> np.ndarra
 def _lane_uses(stream: Stream, action: int, events: Integers, amounts: Integers | int = 0) -> np.ndarray:
     """A use for each lane's barrier, or one for the warp where its lanes all name the same."""
     amounts = np.broadcast_to(amounts, events.shape)
-    differ = stream.patterns.any(axis=1)[stream.raw["pattern"][stream.rows[events]]]
+    differ = np.count_nonzero(stream.patterns, axis=1)[stream.raw["pattern"][stream.rows[events]]] > 0
     apart, lanes = stream.by_lane(events[differ])
     amounts = np.append(amounts[~differ], amounts[events.searchsorted(apart)])
     lanes = np.append(np.full((~differ).sum(), EVERY_LANE), lanes)
@@ -146,7 +146,7 @@ def _collect(launch: Launch, stream: Stream, program: Program, waits: Waits) -> 
 
 
 def _note_unseen(program: Program, uses: np.ndarray, counts: Integers, operands: Operands) -> None:
-    """Some inits raise no event, nor does the announcement of cp.async's bytes."""
+    """Some inits raise no event, nor does an arrival that counts no thread."""
     offsets = uses["barrier"] & OFFSET_MASK
     lacking = ~np.isin(offsets, offsets[uses["action"] == _INIT])
     offsets, firsts = np.unique(offsets[lacking], return_index=True)
@@ -156,7 +156,9 @@ def _note_unseen(program: Program, uses: np.ndarray, counts: Integers, operands:
         if instruction.opcode.startswith("SYNCS.EXCH") and len(offsets):
             operands.assign([node], "init")
             operands.unseen_inits[node] = offsets[:WARP_SIZE], counts[lacking][firsts][:WARP_SIZE]
-        elif instruction.opcode.startswith("SYNCS.ARRIVE") and ".A0T" in instruction.opcode:
+        elif instruction.opcode.startswith("SYNCS.ARRIVE") and (
+            ".A0T" in instruction.opcode or instruction.guard
+        ):
             operands.assign([node], "arrive")
 
 
