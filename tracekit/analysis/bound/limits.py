@@ -14,6 +14,7 @@ from tracekit.engine.host.configure import cache_sets, configure
 from tracekit.engine.host.decode import decode, register_names, timing_of
 from tracekit.engine.host.occupancy import occupancy
 from tracekit.engine.host.scalar_unit import with_scalar_unit
+from tracekit.engine.host.tensor import as_clocked
 from tracekit.engine.memory.slices import SPARE_PACKETS
 from tracekit.engine.sm.op import ATOMIC, LOAD_STORE_UNIT, SHARED_ACCESS
 from tracekit.gpus import Gpu
@@ -97,7 +98,7 @@ def _sm_limits(ops: Any, executed: np.ndarray, gpu: Gpu, sms: int) -> dict[str, 
 def _memory_limits(
     kernel: Kernel, ops: Any, executed: np.ndarray, gpu: Gpu, sms: int, is_cold: bool
 ) -> dict[str, float]:
-    config = configure(gpu)
+    config = configure(as_clocked(gpu, kernel.program))
     traffic = count_traffic(kernel, ops, config)
     is_access = (ops["action"] >= SHARED_ACCESS) & (ops["action"] <= ATOMIC)
     others = (ops["unit"] == LOAD_STORE_UNIT) & ~is_access & (executed > 0)

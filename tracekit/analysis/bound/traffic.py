@@ -51,7 +51,8 @@ def _charge(total: Any, config: Any, op: Any, found: Any, in_shared: bool, weigh
     else:
         lines = found.lines * (max(1, op.width >> WORD_BITS) if op.local else 1)
         line_ticks = config.load_store.line_ticks if op.cached else config.load_store.bypass_line_ticks
-        ticks = max(lines * line_ticks, config.load_store.instruction_ticks, found.wavefronts * TICKS)
+        passes = 0 if op.direct else max(config.load_store.instruction_ticks, found.wavefronts * TICKS)
+        ticks = max(lines * line_ticks, passes)
     total.unit_ticks += weight * ticks
     total.longest_ticks = max(total.longest_ticks, ticks * (1 + op.to_shared))
     if in_shared or op.local or (op.action == LOAD and op.cached):
@@ -100,7 +101,8 @@ def _walk(m: Any, total: Any, ops: Any, accesses: Any, sites: Any, starts: Any, 
     for index in range(len(accesses)):
         access, op, trips = accesses[index], ops[sites.instruction[index]], sites.trips[index]
         in_shared = op.action == SHARED_ACCESS or sites.second[index]
-        is_timed = SHARED_ACCESS <= op.action <= ATOMIC and (op.to_shared or not sites.second[index])
+        writes_shared = op.to_shared and not op.direct
+        is_timed = SHARED_ACCESS <= op.action <= ATOMIC and (writes_shared or not sites.second[index])
         if not (is_timed and sites.mask[index]):
             continue
         # The cost repeats with the alignment, so it takes a few trips. Finding the sectors takes them all.
