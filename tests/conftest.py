@@ -116,7 +116,7 @@ class Stubborn:
 
     def script(self, then):
         """Shell commands that start it, run `then`, and hang."""
-        return f"(trap '' TERM; /bin/sleep 100 & echo $! > {self.file}); {then}; /bin/sleep 100"
+        return f"(trap '' TERM; /bin/sleep 100 & echo $! > {self.file}); {then}; exec /bin/sleep 100"
 
     def is_alive(self):
         for _ in range(500):  # a kill takes a moment to land

@@ -42,7 +42,8 @@ def available_counters() -> set[str]:
 
 def region_options(region: Region) -> list[str]:
     """Options that make Nsight Compute see the launches that capture sees."""
-    options = ["--profile-from-start", "off"] if region.cuda_profiler else []
+    # Left alone, Nsight Compute obeys a cudaProfilerStop that capture was not asked to.
+    options = ["--profile-from-start", "off"] if region.cuda_profiler else ["--disable-profiler-start-stop"]
     if region.nvtx is None:
         return options
     name = re.sub(r"[@,\[\]/*+]", r"\\\g<0>", region.nvtx)

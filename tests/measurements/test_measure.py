@@ -88,6 +88,13 @@ def test_a_region_goes_to_the_profiler_with_its_name_escaped(nvidia_tools):
     ) in nvidia_tools.calls[0]
 
 
+def test_the_programs_own_profiler_calls_count_only_when_asked_for(nvidia_tools):
+    nvidia_tools.profile = launches("a")
+    for cuda_profiler in (False, True):
+        tracekit.measure([sys.executable], repeats=1, cuda_profiler=cuda_profiler)
+    assert ["--disable-profiler-start-stop" in call for call in nvidia_tools.calls] == [True, False]
+
+
 def test_a_profiler_that_keeps_ranges_to_their_thread_is_warned_of(nvidia_tools):
     nvidia_tools.profile = launches("a")
     nvidia_tools.answer("--help", "--nvtx")

@@ -16,7 +16,7 @@ _MAX_WARNINGS = 20
 
 
 def _named(launches: Sequence[RecordedLaunch]) -> str:
-    others = f" and {len(launches) - 1} more" if len(launches) > 1 else ""
+    others = f", like {len(launches) - 1} more," if len(launches) > 1 else ""
     return f"launch {launches[0].number} ({short_name(launches[0].name)}){others}"
 
 
