@@ -1,6 +1,6 @@
 """How closely whole programs replay on the H100: the set in benchmarks/programs.
 
-    python benchmarks/program_error.py FOLDER --record held-out     # on the card, with PyTorch and Triton
+    python benchmarks/program_error.py FOLDER [NAME...] --record held-out     # on the card
     python benchmarks/program_error.py FOLDER [NAME...] [--kernels]
 
 FOLDER has NAME.arrow and NAME-h100.arrow for each program: its trace, and its measurement.
@@ -15,17 +15,17 @@ import polars as pl
 
 import tracekit
 
-PROGRAMS = sorted(path for path in Path(__file__).with_name("programs").glob("*.py") if path.stem != "common")
+PROGRAMS = Path(__file__).with_name("programs")
+NAMES = sorted(path.stem for path in PROGRAMS.glob("*.py") if path.stem != "common")
 LARGE_READ_BYTES = 1e6
 METRICS = ["cycles", "dram_read_bytes"]
 
 
-def record(folder, shapes):
+def record(folder, name, shapes, repeats):
     folder.mkdir(parents=True, exist_ok=True)
-    for program in PROGRAMS:
-        command = [sys.executable, program, shapes]
-        tracekit.capture(command, folder / f"{program.stem}.arrow")
-        tracekit.write_measurements(tracekit.measure(command), folder / f"{program.stem}-h100.arrow")
+    command = [sys.executable, PROGRAMS / f"{name}.py", shapes]
+    tracekit.capture(command, folder / f"{name}.arrow")
+    tracekit.write_measurements(tracekit.measure(command, repeats=repeats), folder / f"{name}-h100.arrow")
 
 
 def traced(trace):
@@ -75,13 +75,15 @@ def summary():
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=[program.stem for program in PROGRAMS])
+    parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--record", choices=["fitted", "held-out"], help="capture and measure these shapes")
+    parser.add_argument("--repeats", type=int, default=3, help="of each measurement")
     parser.add_argument("--kernels", action="store_true", help="print every kernel too")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "(?s).*TMA stores", tracekit.TracekitWarning)
     if options.record:
-        record(options.folder, options.record)
+        for name in options.names:
+            record(options.folder, name, options.record, options.repeats)
     kernels = pl.concat([compared(options.folder, name) for name in options.names], how="vertical_relaxed")
     pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=1, fmt_str_lengths=60)
     pl.Config(tbl_formatting="NOTHING", tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True)

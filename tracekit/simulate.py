@@ -77,8 +77,11 @@ def replay(
     failures: list[Failure] = []
     rows = replay_each(card, kernels, caches, sample, progress, failures)
     results = Results._from_rows(row | common for row in rows)
-    if stood_in := results.kernels.select(pl.sum("unmodelled_instructions")).item():
-        warn(f"{configured.name} lacks {stood_in:,} of the warp instructions; the nearest class stood in")
+    if unmodelled := results.kernels.select(pl.sum("unmodelled_instructions")).item():
+        warn(
+            f"{unmodelled:,} of the warp instructions were timed as a simpler kind: {configured.name} has no "
+            "such unit, or the trace lacks their addresses or operands (unmodelled_instructions)"
+        )
     if failures:
         error = combined_error(failures, len(kernels))
         error.results = results if len(failures) < len(kernels) else None

@@ -19,7 +19,7 @@ SHIFTS = """
     EXIT
 """
 PATH = [0, 1, *[2, 3, 4, 5] * 99, 6, 7]
-pytestmark = pytest.mark.filterwarnings("ignore:.*nearest class")
+pytestmark = pytest.mark.filterwarnings("ignore:.*timed as a simpler kind")
 
 
 def test_shares_by_kernel_class_and_instruction(sass_kernel):

@@ -111,6 +111,6 @@ def test_control_bits_time_code_built_for_the_card():
 
 
 def test_an_unknown_opcode_runs_as_an_integer_instruction_and_is_counted():
-    with pytest.warns(TracekitWarning, match="lacks 1 of the warp instructions"):
+    with pytest.warns(TracekitWarning, match="^1 of the warp instructions"):
         found = row(kernel(["NOVEL R1 = R0", "FADD R2 = R1"]))
     assert (found["active_cycles"], found["unmodelled_instructions"]) == (12, 1)

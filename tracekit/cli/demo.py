@@ -47,7 +47,7 @@ def command(output: Path) -> None:
     rows = [[workload, *(quantity(each, "s") for each in seconds)] for workload, *seconds in times.rows()]
     print_table(text_table("Simulated time", times.columns, rows, times.columns[1:]))
     click.echo(
-        "All three ran the H100's code. Where a card lacks an instruction, the nearest class stood in.\n"
+        "All three ran the H100's code. Where a card lacks an instruction, it is timed as a simpler kind.\n"
     )
     print_table(
         diff_tables.per_kernel(done.diff)._replace(title="Cycles on the H100, against Nsight Compute")
