@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tracekit.errors import InputError, unknown
 from tracekit.gpus import Gpu
@@ -24,7 +26,8 @@ from tracekit.sources.generators.code import (
 )
 from tracekit.sources.generators.compiler import compile_kernel
 from tracekit.sources.generators.compiler.allocation import ALLOCATIONS
-from tracekit.sources.generators.index import Index, Loop, Mask, coordinates
+from tracekit.sources.generators.index import Derived, Index, Integers, Loaded, Loop, Mask, coordinates
+from tracekit.sources.generators.irregular import IrregularScripts
 from tracekit.sources.generators.scripts import Scripts
 from tracekit.trace.chunk import MAX_LOOP_DEPTH
 from tracekit.trace.kernel import Kernel, Launch
@@ -35,6 +38,7 @@ MAX_OPERATIONS = 20_000
 _FIRST_ADDRESS = 1 << 32
 _ALLOCATION_BYTES = 1 << 20  # the driver starts large buffers on such a boundary
 _FIRST_ARGUMENT = 0x140
+_GUESSED_TRIPS = np.array([8])  # how the choice of spills weighs a loop whose length the data decides
 
 
 def require(condition: object, constraint: str) -> None:
@@ -53,6 +57,14 @@ def _shape(what: str, sizes: int | Sequence[int]) -> tuple[int, int, int]:
     require(1 <= len(given) <= 3 and min(given) >= 1, f"the {what} {sizes} needs one to three positive sizes")
     x, y, z = [*given, 1, 1][:3]
     return x, y, z
+
+
+def _whole_numbers(values: ArrayLike) -> Integers:
+    """A copy, since a trace is worked out when it is read, and the caller's array may change before."""
+    given = np.asarray(values)
+    require(given.ndim in (1, 2) and given.size, f"data needs one or two positive sizes, not {given.shape}")
+    require(given.dtype.kind in "biu", f"data must hold integers or booleans, not {given.dtype}")
+    return given.astype(np.int64, order="C")
 
 
 class KernelBuilder:
@@ -83,6 +95,7 @@ class KernelBuilder:
         self.block = Position(*coordinates(self._grid, "CTAID"))
         self._ops: list[Op] = []
         self._loops: list[Loop] = []
+        self._loaded: dict[Loaded, Value] = {}
         self._next_address, self._next_argument = _FIRST_ADDRESS, _FIRST_ARGUMENT
         self._shared_bytes = self._copy = 0
 
@@ -97,10 +110,23 @@ class KernelBuilder:
         array = Array(
             "global", self._next_address, shape[-1], element_bytes, self._next_argument, read_only, stepped
         )
+        array = replace(array, elements=math.prod(shape))
         self._next_address += align(size, _ALLOCATION_BYTES)
         self._next_argument += 16
         require(self._next_address < 1 << 46, "the arrays need more than 64 TiB")
         return array
+
+    def data(self, values: ArrayLike, *, element_bytes: int = WORD, read_only: bool = False) -> Array:
+        """A global array that holds these integers, for `load_index`. Stores do not change them."""
+        contents = _whole_numbers(values)
+        array = self.array(*contents.shape, element_bytes=element_bytes, read_only=read_only)
+        return replace(array, contents=contents.ravel())
+
+    def lookup(self, values: ArrayLike, *indices: Index | int) -> Index:
+        """`values[indices]` for each thread, as if one instruction had computed it."""
+        table = _whole_numbers(values)
+        require(len(indices) == table.ndim, f"values of shape {table.shape} need an index for each axis")
+        return Index.of(Derived("IMAD", lambda *at: table[at], tuple(map(Index.of, indices)), table.shape))
 
     def shared(self, *shape: int, element_bytes: int = WORD, aligned: bool = True) -> Array:
         """An array in the block's shared memory. Unless known to be `aligned`, its loads are never merged."""
@@ -110,17 +136,27 @@ class KernelBuilder:
             needed <= most,
             f"a block needs {needed:,} bytes of shared memory, but {self._gpu.name} allows {most:,}",
         )
-        return Array("shared", base, shape[-1], element_bytes, aligned=aligned)
+        return Array("shared", base, shape[-1], element_bytes, aligned=aligned, elements=math.prod(shape))
 
     def loop(self, trips: Index | int, *, unroll: int = 1) -> Iterator[Index]:
-        """`for i in kernel.loop(n)` is a real loop, where `range` unrolls. Trips may differ by block."""
-        count = Index.of(trips).evaluate()
-        require(not count.table.any(), "a loop's trip count must be the same for all threads of a block")
-        require(0 <= count.block.min() <= count.block.max() < 1 << 31, "a trip count must be 0 to 2^31 - 1")
+        """`for i in kernel.loop(n)` is a real loop, where `range` unrolls. Trips may differ by thread."""
         require(unroll >= 1, "unroll must be at least 1")
-        yield from self._repeat(count.block // unroll, Index(), unroll)
+        trips = Index.of(trips)
+        count = trips.evaluate()
+        whole: Integers | Index
+        rest: Integers | Index
+        if trips.is_fixed and not count.table.any():
+            require(
+                0 <= count.block.min() <= count.block.max() < 1 << 31, "a trip count must be 0 to 2^31 - 1"
+            )
+            whole, rest = count.block // unroll, count.block % unroll
+        else:
+            whole = trips // unroll if unroll > 1 else trips
+            # A negative count leaves no remainder to run.
+            rest = (trips - whole * unroll).minimum(trips)
+        yield from self._repeat(whole, Index(), unroll)
         if unroll > 1:
-            yield from self._repeat(count.block % unroll, Index.of(trips) // unroll * unroll, 1)
+            yield from self._repeat(rest, trips // unroll * unroll, 1)
 
     @contextmanager
     def when(self, mask: Mask) -> Iterator[None]:
@@ -133,6 +169,27 @@ class KernelBuilder:
 
     def load(self, element: Element, *, mask: Mask | None = None) -> Value:
         return self.load_vector(element, 1, mask=mask)[0]
+
+    def load_index(self, element: Element, *, mask: Mask | None = None, into: Index | None = None) -> Index:
+        """Load an element of `data`, for use in addresses, masks and trip counts. Masked threads get 0.
+
+        `into` overwrites an earlier one's result, which a loop then carries; masked threads keep theirs.
+        """
+        require(
+            element.array.contents is not None, "load_index needs an array from `data`; others take `load`"
+        )
+        width = element.array.element_bytes
+        if into is None:
+            loaded = Loaded()
+            self._loaded[loaded] = fresh(width // WORD)
+        else:
+            loaded = self._loaded_in(into)
+            require(
+                self._loaded[loaded].words * WORD == width, "`into` was loaded with another element_bytes"
+            )
+        op = Op("LD", result=self._loaded[loaded], element=element, width=width, mask=mask, early=True)
+        self._add(replace(op, loads=loaded, reloads=into is not None))
+        return Index.of(loaded)
 
     def load_vector(
         self, element: Element, count: int, *, mask: Mask | None = None, into: Sequence[Value] = ()
@@ -208,21 +265,31 @@ class KernelBuilder:
             gpu.architecture,
             "generated",
         )
-        return Kernel(launch, program, Scripts(ops, launch).chunks)
+        scripts = IrregularScripts if any(op.is_irregular for op in ops) else Scripts
+        return Kernel(launch, program, scripts(ops, launch).chunks)
 
     def _add(self, op: Op) -> None:
         if len(self._ops) >= MAX_OPERATIONS:
             raise InputError(f"the kernel unrolls to over {MAX_OPERATIONS:,} operations, which is the limit")
-        if op.element and any(loop not in self._loops for loop in op.element.address.strides):
+        if any(loop not in self._loops for index in op.indices for loop in index.loops):
             raise InputError("a loop's index is used after the loop has ended")
         if op.mask is not None and op.mask.always:
             op.mask = None
         self._ops.append(op)
 
-    def _repeat(self, trips: np.ndarray, first: Index, unroll: int) -> Iterator[Index]:
-        if not trips.any():
+    def _loaded_in(self, index: Index) -> Loaded:
+        for loaded in self._loaded:
+            if isinstance(index, Index) and index.terms == {loaded: 1} and not index.constant:
+                return loaded
+        raise InputError("`into` must be what an earlier `load_index` returned, with no arithmetic on it")
+
+    def _repeat(self, trips: Integers | Index, first: Index, unroll: int) -> Iterator[Index]:
+        if isinstance(trips, Index):
+            loop: Loop | None = Loop(len(self._loops), _GUESSED_TRIPS, trips)
+        elif trips.any():
+            loop = None if (trips == 1).all() else Loop(len(self._loops), trips)
+        else:
             return
-        loop = None if (trips == 1).all() else Loop(len(self._loops), trips)
         if loop:
             require(loop.depth < MAX_LOOP_DEPTH, f"loops nest at most {MAX_LOOP_DEPTH} deep")
             self._loops.append(loop)

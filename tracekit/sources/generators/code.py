@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tracekit.sources.generators.index import Index, Loop, Mask
+from tracekit.errors import InputError
+from tracekit.sources.generators.index import Derived, Index, Integers, Loaded, Loop, Mask
 
 WORD = 4
 WIDEST_ACCESS = 16
@@ -46,8 +47,12 @@ class Array:
     read_only: bool = False
     stepped: bool = False
     aligned: bool = True
+    elements: int = 0
+    contents: Integers | None = None  # flat, where they are known
 
     def __getitem__(self, key: Index | int | tuple[Index | int, Index | int]) -> Element:
+        if isinstance(key, tuple) and len(key) != 2:
+            raise InputError(f"index an array as a[i] or a[row, column], not with {len(key)} indices")
         row, column = key if isinstance(key, tuple) else (0, key)
         row, column = Index.of(row), Index.of(column)
         return Element(self, row, column, (row * self.pitch + column) * self.element_bytes + self.base)
@@ -75,6 +80,8 @@ class Op:
     early: bool = False  # a load or address arithmetic, which the scheduler may hoist
     opens: Loop | Mask | None = None  # this and `closes` mark a region, and are not instructions
     closes: Loop | Mask | None = None
+    loads: Loaded | None = None  # the index that it reads from its array's contents
+    reloads: bool = False  # that index had a value before
 
     @property
     def values(self) -> tuple[Value, ...]:
@@ -83,7 +90,24 @@ class Op:
     @property
     def is_fence(self) -> bool:
         """Whether nothing may move across it."""
-        return self.opcode in ("", "BRA", "BAR.SYNC", "CS2R", "EXIT")
+        return self.reloads or self.opcode in ("", "BRA", "BAR.SYNC", "CS2R", "EXIT")
+
+    @property
+    def indices(self) -> list[Index]:
+        """Those that decide its address, its lanes or its trips."""
+        found = [self.element.address] if self.element else []
+        for region in self.mask, self.opens:
+            if isinstance(region, Mask) and isinstance(region.holds, Derived):
+                found.append(Index.of(region.holds))
+            elif isinstance(region, Loop) and region.own_trips:
+                found.append(region.own_trips)
+        return found
+
+    @property
+    def is_irregular(self) -> bool:
+        """Whether strides and a trip count for each block cannot describe it."""
+        diverges = isinstance(self.opens, Loop) and self.opens.own_trips is not None
+        return diverges or self.loads is not None or any(index.irregular_terms for index in self.indices)
 
 
 def sized(mnemonic: str, width: int) -> str:

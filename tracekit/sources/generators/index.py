@@ -1,4 +1,4 @@
-"""Integers that differ by thread, block and loop trip: what addresses, masks and trip counts are made of."""
+"""Integers that differ by thread, block, trip and data: the stuff of addresses, masks and trip counts."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,15 +74,32 @@ class Field:
 class Loop:
     depth: int
     trips: Integers  # for each block, or one for all
+    own_trips: Index | None = None  # where each thread has its own; `trips` is then the compiler's guess
+
+
+class Loaded:
+    """A number that each thread has read from an array whose contents are known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A function of loaded numbers or loop indices, which can be worked out only as the kernel runs."""
+
+    opcode: str  # the instruction that computes it
+    function: Callable[..., NDArray[Any]]
+    inputs: tuple[Index, ...]
+    sizes: tuple[int, ...] = ()  # of the table that the inputs index, if they do
 
 
 @dataclass(frozen=True, eq=False)
 class Mask:
     """The threads for which a comparison holds. Combine masks with `&`."""
 
-    holds: Field
+    holds: Field | Derived
 
     def __and__(self, other: Mask) -> Mask:
+        if isinstance(self.holds, Derived) or isinstance(other.holds, Derived):
+            return Mask(Derived("LOP.AND", np.logical_and, (Index.of(self.holds), Index.of(other.holds))))
         return Mask(self.holds.plus(other.holds, 1).mapped(_ZERO, lambda count: count // 2, _ZERO))
 
     def __bool__(self) -> bool:
@@ -89,7 +107,14 @@ class Mask:
 
     @property
     def always(self) -> bool:
-        return bool(self.holds.table.all())
+        return isinstance(self.holds, Field) and bool(self.holds.table.all())
+
+
+Term = Field | Loop | Loaded | Derived
+_HOW_TO_USE_DATA = (
+    "a NumPy array cannot be an index, nor be indexed by one: use `kernel.lookup(values, index)`, "
+    "or `kernel.load_index` on `kernel.data(values)` if the kernel reads it from memory"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +122,16 @@ class Index:
     """Supports `+`, `-`, and `*`, `//` and `%` by a whole number; comparing gives a `Mask`."""
 
     constant: int = 0
-    terms: dict[Field | Loop, int] = field(default_factory=dict)
+    terms: dict[Term, int] = field(default_factory=dict)
 
     @staticmethod
-    def of(value: Index | Field | int) -> Index:
+    def of(value: Index | Term | int) -> Index:
         if isinstance(value, Index):
             return value
+        if isinstance(value, Loop | Loaded | Derived):
+            return Index(0, {value: 1})
+        if np.ndim(value):  # type: ignore[arg-type]
+            raise InputError(_HOW_TO_USE_DATA)
         if not isinstance(value, Field):
             return Index(operator.index(value))
         # With its constant taken out, a field equals others that the same address register can serve.
@@ -112,7 +141,7 @@ class Index:
         return Index(int(value.block[0] + value.table[0, 0]), {rest: 1} if block.any() or table.any() else {})
 
     @cached_property
-    def stream(self) -> frozenset[tuple[Field | Loop, int]]:
+    def stream(self) -> frozenset[tuple[Term, int]]:
         """Equal for indices that differ only by a constant."""
         return frozenset(self.terms.items())
 
@@ -129,15 +158,32 @@ class Index:
     def reads(self) -> frozenset[str]:
         return frozenset(name for term in self.terms if isinstance(term, Field) for name in term.reads)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it follows from the thread's and block's coordinates alone."""
+        return all(isinstance(term, Field) for term in self.terms)
+
+    @cached_property
+    def irregular_terms(self) -> list[Loaded | Derived]:
+        return [term for term in self.terms if isinstance(term, Loaded | Derived)]
+
+    @cached_property
+    def loops(self) -> frozenset[Loop]:
+        inputs = [each for term in self.terms if isinstance(term, Derived) for each in term.inputs]
+        return frozenset(self.strides).union(*(each.loops for each in inputs))
+
     def evaluate(self) -> Field:
+        """The part that the coordinates fix."""
         total = Field(_ZERO + self.constant, _ZERO[None], _ZERO, frozenset())
         for term, factor in self.terms.items():
-            if isinstance(term, Loop):
-                raise InputError(
-                    "a loop's index may only be added and multiplied; peel the trip that differs"
-                )
-            total = total.plus(term, factor)
+            if isinstance(term, Field):
+                total = total.plus(term, factor)
         return total
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(_HOW_TO_USE_DATA)
+
+    __array_ufunc__ = None  # so that NumPy's integers leave their arithmetic with an index to it
 
     def __add__(self, other: Index | int) -> Index:
         other = Index.of(other)
@@ -145,27 +191,35 @@ class Index:
         return Index(self.constant + other.constant, {t: factor for t, factor in terms.items() if factor})
 
     def __mul__(self, factor: int) -> Index:
-        factor = operator.index(factor)
+        factor = _whole_number(factor)
         return Index(self.constant * factor, {t: f * factor for t, f in self.terms.items() if factor})
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __sub__(self, other: Index | int) -> Index:
-        return self + other * -1
+        return self + Index.of(other) * -1
 
     def __rsub__(self, other: int) -> Index:
         return self * -1 + other
 
     def __floordiv__(self, divisor: int) -> Index:
+        divisor = _divisor(divisor)
+        if not self.is_fixed:
+            return Index.of(Derived("SHR", np.floor_divide, (self, Index(divisor))))
         whole = self.evaluate()
         return Index.of(whole.mapped(whole.block % divisor, lambda v: v // divisor, whole.block // divisor))
 
     def __mod__(self, divisor: int) -> Index:
+        divisor = _divisor(divisor)
+        if not self.is_fixed:
+            return Index.of(Derived("LOP.AND", np.mod, (self, Index(divisor))))
         whole = self.evaluate()
         return Index.of(whole.mapped(whole.block % divisor, lambda v: v % divisor, _ZERO))
 
     def minimum(self, other: Index | int) -> Index:
+        if not (self - other).is_fixed:
+            return Index.of(Derived("IMNMX", np.minimum, (self, Index.of(other))))
         excess = (self - other).evaluate()
         if (excess.block + excess.table.max()).max() <= 0:
             return self
@@ -174,6 +228,8 @@ class Index:
         return Index.of(excess.mapped(inner, lambda v: np.minimum(v, 0), below)) + other
 
     def __lt__(self, other: Index | int) -> Mask:
+        if not (self - other).is_fixed:
+            return Mask(Derived("ISET.LT", np.less, (self, Index.of(other))))
         excess = (self - other).evaluate()
         inner = np.clip(excess.block, -excess.table.max() - 1, -excess.table.min())
         return Mask(excess.mapped(inner, lambda v: (v < 0).astype(np.int64), _ZERO))
@@ -188,7 +244,22 @@ class Index:
         return Index.of(other) <= self
 
     def equals(self, other: Index | int) -> Mask:
+        if not (self - other).is_fixed:
+            return Mask(Derived("ISET.EQ", np.equal, (self, Index.of(other))))
         return (self <= other) & (self >= other)
+
+
+def _whole_number(value: int) -> int:
+    if isinstance(value, Index):
+        raise InputError("an index can be multiplied or divided by a whole number, but not by another index")
+    return Index.of(value).constant
+
+
+def _divisor(value: int) -> int:
+    number = _whole_number(value)
+    if number == 0:
+        raise InputError("an index is divided by 0")
+    return number
 
 
 def coordinates(shape: tuple[int, int, int], register: str) -> list[Index]:

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from tracekit.sources.generators.code import Op
-from tracekit.sources.generators.index import Field, Index, Loop, Mask, at, classify
+from tracekit.sources.generators.index import Field, Index, Loop, Mask, Term, at, classify
 from tracekit.trace.chunk import ACCESS, END, LOOP, RUN, SCRIPT, STEP, WARP, WARP_SIZE, Chunk
 from tracekit.trace.kernel import Launch
 
@@ -25,7 +25,8 @@ class Scripts:
         runs = [list(run) for _, run in groupby(ops, lambda op: op.mask if op.opcode else op)]
         self._stretches = [(run[0], len(run), sum(op.element is not None for op in run)) for run in runs]
         regions = [op.mask if op.opens is None else op.opens for op in ops]
-        self._masks = list(dict.fromkeys(region.holds for region in regions if isinstance(region, Mask)))
+        masks = [region.holds for region in regions if isinstance(region, Mask)]
+        self._masks = list(dict.fromkeys(mask for mask in masks if isinstance(mask, Field)))
         trips = [region.trips for region in regions if isinstance(region, Loop)]
         self._classes = classify(*trips, *(field.which for field in self._fields + self._masks))[1]
 
@@ -97,7 +98,7 @@ class Scripts:
         table = np.frombuffer(b"".join(patterns), np.int64).reshape(-1, WARP_SIZE).copy()
         return Chunk(blocks, warps, offsets.ravel(), scripts, all_steps, all_accesses, table)
 
-    def _walk(self, block: int, present: int, masks: dict[Field, int]) -> tuple[list[Step], np.ndarray]:
+    def _walk(self, block: int, present: int, masks: dict[Term, int]) -> tuple[list[Step], np.ndarray]:
         """One warp's steps, and which of the program's accesses it makes."""
         steps: list[Step] = []
         taken = np.zeros(len(self._accesses), bool)

@@ -23,11 +23,12 @@ def listing(ops: list[Op], numbers: dict[Group, int], architecture: int) -> Prog
     for op in ops:
         if op.opens is not None:
             starts.append(len(program))
-        elif isinstance(op.closes, Loop):
-            program[-1] = program[-1]._replace(operands=f"{pc(starts.pop()):#x}")
-        elif isinstance(op.closes, Mask):
-            branch = starts.pop() - 1
-            program[branch] = program[branch]._replace(operands=f"{pc(len(program)):#x}")
+        elif op.closes is not None:
+            start = starts.pop()
+            if isinstance(op.closes, Loop):
+                program[-1] = program[-1]._replace(operands=f"{pc(start):#x}")
+            if isinstance(op.closes, Mask) or op.closes.own_trips:  # a branch ahead of it may skip it
+                program[start - 1] = program[start - 1]._replace(operands=f"{pc(len(program)):#x}")
         else:
             registers = tuple(map(register, op.values))
             results = 1 if op.result else 0

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from tracekit.sources.generators.code import WORD, Element, Op, Value, fresh, parts, sized
-from tracekit.sources.generators.index import Index, Loop, Mask
+from tracekit.sources.generators.index import Derived, Index, Loaded, Loop, Mask
 
 _MASK_PREDICATE, _BRANCH_PREDICATE = "P4", "P5"
 _BOUND = "c[0x0][0x100]"
@@ -28,6 +28,8 @@ class _Lowering:
         self.invariants: dict[Hashable, Value] = {}
         self.temporaries: dict[Hashable, Value] = {}
         self.counters: dict[Loop, Value] = {}
+        self.bounds: dict[Loop, Value] = {}  # of the loops whose trips differ by thread
+        self.loaded: dict[Loaded, Value] = {}
         self.pointers: list[tuple[Value, dict[Loop, int]]] = []
         self.predicate: Mask | None = None
 
@@ -52,9 +54,30 @@ class _Lowering:
         self.pending.append(Op(opcode, text, result, sources, early=True))
         return result
 
-    def compare(self, predicate: str, value: Value) -> None:
-        text = f"{predicate}, PT, {{0}}, {_BOUND}, PT"
-        self.pending.append(Op("ISETP.LT.AND", text, sources=(value,), sets=predicate, early=True))
+    def compare(self, predicate: str, value: Value, bound: Value | None = None) -> None:
+        text = f"{predicate}, PT, {{0}}, {'{1}' if bound else _BOUND}, PT"
+        sources = (value, bound) if bound else (value,)
+        self.pending.append(Op("ISETP.LT.AND", text, sources=sources, sets=predicate, early=True))
+
+    def test(self, predicate: str, mask: Mask) -> None:
+        if isinstance(mask.holds, Derived):
+            self.compare(predicate, *self.inputs(mask.holds))
+        else:
+            self.compare(predicate, self.invariant(mask.holds.reads, mask.holds.reads))
+
+    def inputs(self, derived: Derived) -> list[Value]:
+        """One or two registers. A plain number is an immediate, and needs none."""
+        varying = [index for index in derived.inputs if index.terms] or derived.inputs[:1]
+        return [self.index(index) for index in varying]
+
+    def register(self, term: Loaded | Derived) -> Value:
+        if isinstance(term, Loaded):
+            return self.loaded[term]
+        if term not in self.temporaries:
+            sources = self.inputs(term)
+            text = "{0}, {1}, " + ("{2}" if len(sources) > 1 else _BOUND)
+            self.temporaries[term] = self.emit(term.opcode, text, *sources)
+        return self.temporaries[term]
 
     def invariant(self, key: Hashable, reads: frozenset[str]) -> Value:
         """A value made from the thread's and block's coordinates, ahead of any open region."""
@@ -71,7 +94,12 @@ class _Lowering:
 
     def open(self, marker: Op, region: Loop | Mask) -> None:
         if isinstance(region, Mask):
-            self.compare(_BRANCH_PREDICATE, self.invariant(region.holds.reads, region.holds.reads))
+            self.test(_BRANCH_PREDICATE, region)
+            self.pending.append(Op("BRA", guard=f"!{_BRANCH_PREDICATE}"))
+        elif region.own_trips:
+            self.bounds[region] = self.index(region.own_trips, with_constant=True)
+            self.counters[region] = self.emit("MOV", "{0}, RZ")
+            self.compare(_BRANCH_PREDICATE, self.bounds[region])
             self.pending.append(Op("BRA", guard=f"!{_BRANCH_PREDICATE}"))
         elif region.trips.min() == region.trips.max():
             self.counters[region] = self.emit("MOV", "{0}, RZ")
@@ -86,7 +114,8 @@ class _Lowering:
                 if region in strides:
                     self.offset(pointer, f"{strides[region]:#x}", into=pointer)
             counter, predicate = self.counters[region], f"P{region.depth}"
-            self.compare(predicate, self.emit("IADD", "{0}, {1}, 0x1", counter, into=counter))
+            self.emit("IADD", "{0}, {1}, 0x1", counter, into=counter)
+            self.compare(predicate, counter, self.bounds.get(region))
             self.pending.append(Op("BRA", guard=predicate))
         self.pending.append(marker)
         self.depth -= 1
@@ -99,6 +128,7 @@ class _Lowering:
         key = index.stream, with_constant and index.constant
         if key not in self.temporaries:
             values = [self.counters[loop] for loop in index.strides]
+            values += map(self.register, index.irregular_terms)
             if index.reads or not values:
                 values.append(self.invariant(index.start.stream, index.reads))
             if len(values) > 1 and key[1]:
@@ -138,11 +168,11 @@ class _Lowering:
         if key in self.temporaries:
             return self.temporaries[key]
         pitch = f"c[0x0][{array.argument + 8:#x}]"
-        if array.stepped:
+        if array.stepped and not element.address.irregular_terms:
             pointer = self.stepped_pointer(element)
             if row.constant and not self.assembly:
                 pointer = self.offset(pointer, pitch, into=fresh(pointer.words))
-        elif row.strides or row.constant:
+        elif not row.is_fixed or row.constant:
             scaled = self.index(row, with_constant=True), self.index(column)
             pointer = self.pointer(element, self.emit("IMAD", f"{{0}}, {{1}}, {pitch}, {{2}}", *scaled))
         else:
@@ -175,8 +205,10 @@ class _Lowering:
             opcode = sized(opcode + ("" if self.short_addresses else ".E"), op.width)
             opcode += ".CONSTANT" if cached else ""
         if op.mask is not None and (self.predicate is None or self.predicate.holds != op.mask.holds):
-            self.compare(_MASK_PREDICATE, self.invariant(op.mask.holds.reads, op.mask.holds.reads))
+            self.test(_MASK_PREDICATE, op.mask)
             self.predicate = op.mask
+        if op.loads and op.result:
+            self.loaded[op.loads] = parts(op.result, 1)[0]
         shift = f"+{immediate:#x}" if immediate else ""
         text = f"{{0}}, [{{1}}{shift}]" if op.result else f"[{{0}}{shift}], {{1}}"
         guard = "" if op.mask is None else _MASK_PREDICATE

@@ -21,7 +21,7 @@ def merge_shared_loads(ops: list[Op]) -> list[Op]:
     stretch, writes = 0, Counter(op.result.group for op in ops if op.result)
     for op in ops:
         address = op.element.address if op.element and op.element.array.space == "shared" else None
-        is_aligned = op.element and op.element.array.aligned
+        is_aligned = op.element and op.element.array.aligned and not op.is_irregular
         if op.is_fence or (address and not op.result):
             stretch += 1
         elif address and op.result and op.mask is None and writes[op.result.group] == 1 and is_aligned:
