@@ -14,7 +14,7 @@ from tracekit.sources.generators.index import Field, Index, Integers, Loaded, Lo
 from tracekit.trace.chunk import ACCESS, RUN, SCRIPT, STEP, WARP, WARP_SIZE, Chunk
 from tracekit.trace.kernel import Launch
 
-# Every trip of every loop is written out. The longest warp sets the time that takes, and the block the memory.
+# Every trip of every loop is written out, so the longest warp sets the time, and the block the memory.
 MAX_WARP_INSTRUCTIONS = 200_000
 MAX_BLOCK_INSTRUCTIONS = 2_000_000
 _CHUNK_WARPS = 1024
