@@ -1,5 +1,6 @@
 import json
 import lzma
+import os
 import re
 import signal
 import subprocess
@@ -199,3 +200,10 @@ def test_kernels_that_fail_do_not_cost_the_others(cli, tmp_path, lone_warp):
     with pytest.raises(tracekit.InputError, match="1 of 2 kernels") as failure:
         tracekit.replay([large, sound[2]], CARD)
     assert failure.value.results.kernels["launch"].to_list() == [5]
+
+
+def test_an_ascii_terminal_gets_the_whole_summary():
+    command = [sys.executable, "-m", "tracekit", "replay", VECADD, "--gpu", "h100"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, env=ascii_only, capture_output=True, text=True, check=True)
+    assert r"\xb5s" in done.stdout and "where the warp cycles went" in done.stdout

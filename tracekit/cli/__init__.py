@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import pkgutil
 import signal
 import sys
@@ -95,3 +96,5 @@ def main() -> None:
     # at exit, would be much of a short replay's time.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack µ, or a letter of a kernel's name
+        sys.stdout.reconfigure(errors="backslashreplace")
